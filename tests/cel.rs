@@ -90,3 +90,84 @@ fn a_rule_reads_a_nodes_taints() {
         ["plain"]
     );
 }
+
+/// The terms that loops are made of. Some fail for some pods, and some read more than a pod's class.
+const TERMS: [&str; 14] = [
+    r#"p.labels.app == "web""#,
+    r#"p.labels.tier == "gold""#,
+    r#"!("tier" in p.labels)"#,
+    r#"p.annotations[?"note"].orValue("") == "x""#,
+    r#"p.ready"#,
+    r#"p.owner.kind == "Job""#,
+    r#"p.workload.name.startsWith("d")"#,
+    r#"p.requests.cpu.isGreaterThan(quantity("500m"))"#,
+    r#"100 / p.priority > 1"#,
+    r#"p.name.endsWith("1")"#,
+    r#"p.labels.app == node.labels.wants"#,
+    r#"FACT.exists(i, i.app == p.labels.app && i.on)"#,
+    r#"FACT.exists(i, p.labels.tier == i.tier.name)"#,
+    r#"size(FACT.filter(i, i.app == p.priority)) == 0"#,
+];
+
+fn random_pod(random: &mut fastrand::Rng) -> Object {
+    let pod = pod(["web", "db"][random.usize(..2)]).cpu(["100m", "1"][random.usize(..2)]);
+    match random.u8(..7) {
+        0 => pod.label("tier", "gold"),
+        1 => pod.label("tier", "iron").priority(7),
+        2 => pod.annotate("note", "x").priority(200),
+        3 => pod.owned_by("batch/v1", "Job"),
+        4 => pod.condition("Ready", "False", 1),
+        _ => pod,
+    }
+}
+
+#[test]
+fn a_loops_shortcuts_change_neither_its_result_nor_its_error() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let nodes = Vec::from_iter((0..12).map(|number| {
+        let pods = Vec::from_iter((0..random.usize(1..5)).map(|_| random_pod(&mut random)));
+        node(&format!("n{number}")).label("wants", ["web", "db"][number % 2]).drifted().pods(pods)
+    }));
+    let items = json!([{"app": "db", "on": false}, {"app": "web", "on": true, "tier": {"name": "gold"}}, {"app": 7}]);
+    let scenario = cluster![pool("general"), frozen_fact("it", items)].with_all(nodes);
+    let mut rule = || {
+        let [a, b, c] = [(); 3].map(|()| TERMS[random.usize(..TERMS.len())]);
+        let [x, y] = [(); 2].map(|()| ["&&", "||"][random.usize(..2)]);
+        let condition = format!("{a} {x} {b} {y} {c}");
+        match random.u8(..4) {
+            0 => format!("PODS.all(p, {condition})"),
+            1 => format!("PODS.exists_one(p, {condition})"),
+            2 => format!("size(PODS.filter(p, {condition})) == 2"),
+            _ => format!("PODS.exists(p, {condition})"),
+        }
+    };
+    let rules = Vec::from_iter((0..60).map(|_| rule()));
+    let blockers = |pods, fact| {
+        let plugins = Value::from_iter(rules.iter().enumerate().map(|(number, rule)| {
+            let veto = json!({"when": rule.replace("PODS", pods).replace("FACT", fact), "message": "true"});
+            json!({"name": format!("p{number}"), "use": "builtin:cel", "allowFacts": ["it"], "settings": {"vetoes": [veto]}})
+        }));
+        let facts = "facts: [{name: it, http: {url: 'http://127.0.0.1:9'}}]";
+        let answer = scenario.config(&format!("{facts}\nplugins: {plugins}")).plan();
+        Vec::from_iter(answer.plan.nodes.into_iter().map(|node| node.blockers))
+    };
+    // The shortcuts are taken only for a loop over `node.pods`, or over a fact itself.
+    let (short, long) =
+        (blockers("node.pods", "facts.it"), blockers("dyn(node.pods)", "dyn(facts.it)"));
+    assert_eq!(short, long);
+    let count = |kind| short.iter().flatten().filter(|blocker| blocker.kind() == kind).count();
+    assert!(count("plugin-veto") > 100 && count("plugin-error") > 50, "too little happened");
+}
+
+#[test]
+fn each_pod_can_be_looked_for_among_many_items_within_the_default_limits() {
+    let pods = |number| (0..30).map(move |each| pod(&format!("app-{number}-{each}")).cpu("1m"));
+    let nodes = (0..20).map(|number| node(&format!("n{number}")).drifted().pods(pods(number)));
+    let items = (0..3000).map(|number| json!({"name": format!("app-{number}-7-n3")})).collect();
+    let rule = "node.pods.exists(p, facts.it.exists(i, i.name == p.name))";
+    let plugin = json!({"name": "cel", "use": "builtin:cel", "allowFacts": ["it"], "settings": {"vetoes": [{"when": rule}]}});
+    let facts = "facts: [{name: it, http: {url: 'http://127.0.0.1:9'}}]";
+    let scenario = cluster![pool("general"), frozen_fact("it", items)].with_all(nodes);
+    let plan = scenario.config(&format!("{facts}\nplugins: [{plugin}]")).plan();
+    assert_eq!((plan.picked().len(), &*plan.of("n3")), (19, "blocked Drifted: plugin-veto cel"));
+}

@@ -24,6 +24,7 @@ mod files;
 mod frozen;
 mod generated;
 mod history;
+mod kept_answers;
 mod library;
 mod lint;
 mod manual;

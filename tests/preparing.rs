@@ -112,6 +112,36 @@ fn a_pod_that_must_not_run_twice_is_refused_and_its_pdb_holds() {
     }
 }
 
+/// Two nodes whose pods fit on a third, under a budget of one. The second was prepared for drift.
+fn prepared_beside_another(change: fn(Node) -> Node) -> Answer {
+    let small = |name| node(name).pods([pod("web").cpu("100m")]);
+    let host =
+        node("host").pods([pod("web").cpu("100m").do_not_disrupt("true").grace(1)]).unmanaged();
+    cluster![
+        pool("general").consolidating().limit("1"),
+        small("a"),
+        change(begun(small("b"), 5)),
+        host
+    ]
+    .bundled("finish-jobs", "{}")
+    .plan()
+}
+
+#[test]
+fn a_node_that_is_prepared_is_consolidated_before_one_that_is_not() {
+    assert_eq!(prepared_beside_another(|node| node).picked(), ["b"]);
+}
+
+#[test]
+fn a_preparation_whose_turn_came_to_nothing_is_not_kept_for_another_reason() {
+    let answer = prepared_beside_another(|node| {
+        let attempt = format!("Drifted passed-over-until {}", ago(-30));
+        node.with_claim(|claim| claim.annotate("mortise/attempt", &attempt))
+    });
+    assert_eq!(answer.picked(), ["a"]);
+    assert_has(answer.why("b"), &["Karpenter did not take it for Drifted"]);
+}
+
 #[test]
 fn lint_says_where_the_label_does_nothing() {
     let findings =

@@ -28,7 +28,8 @@ use crate::config::{Config, ConfigError, load_plugins};
 /// The default has no plugins, and follows Karpenter's own rules.
 #[derive(Debug, Clone, Default)]
 pub struct Planner {
-    pub(crate) loaded: LoadedConfig,
+    #[doc(hidden)]
+    pub loaded: LoadedConfig,
     /// The values that a controller has handed over. Those are never fetched.
     pub(crate) supplied_facts: Vec<Fact>,
     /// The annotations whose values a dump keeps, whether or not anything reads them.

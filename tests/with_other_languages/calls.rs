@@ -46,6 +46,7 @@ fn samples(resource: &str, function: &str, parameter: &str) -> Vec<Argument> {
         (_, _, "date") => texts(&["2027-03-28", "2027-02-30"]),
         (_, _, "schedule") => texts(&["0 1 * * *", "0 0 30 2 *"]),
         (_, _, "time-zone") => texts(&["Europe/Berlin"]),
+        (_, _, "parts") => vec![Argument::Texts("label:team")],
         (_, _, "values") => vec![Argument::Texts("ops")],
         (_, _, "reasons") => vec![Argument::Texts("Drifted")],
         (_, _, "skip") => vec![Argument::Number(0), Argument::Number(1)],

@@ -95,7 +95,8 @@ impl Fact {
 
 /// A policy. Implement the hooks that [`Self::configure`] registers, and leave the others.
 ///
-/// Each planning pass gets a fresh value, so it may keep notes from one call to the next.
+/// Each planning pass gets a fresh value, so it may keep notes from one call to the next. One that
+/// promises not to, with [`Registration::keep_no_notes`], is called far less often.
 /// An error affects the node in hand. A panic voids all the plugin's answers in this plan.
 /// A hook that is registered and not implemented gives an error for every node.
 #[expect(unused_variables, reason = "the names document the hooks")]

@@ -56,10 +56,10 @@ struct Calendar {
     paused: bool,
     windows: Vec<Window>,
     freezes: Vec<(String, std::ops::Range<Timestamp>)>,
-    /// The time of the plan, and what the hours say then of every node.
+    /// The time of the last call, and what the hours say then of every node.
     answer: Option<(Timestamp, Answer)>,
     must_finish: bool,
-    /// The stretches of allowed time from now on, as far as a drain has needed them.
+    /// The stretches of allowed time from then on, as far as a drain has needed them.
     openings: Vec<Opening>,
 }
 
@@ -115,6 +115,7 @@ impl Policy for Calendar {
             calendar.freezes.push((name.unwrap_or(format!("{from} to {to}")), start..end));
         }
         settings.reasons.unwrap_or_default().register(registration);
+        registration.keep_no_notes();
         if settings.paused {
             Reasons::of(&["Empty", "Drifted", "Underutilized"]).register(registration);
         }
@@ -126,10 +127,14 @@ impl Policy for Calendar {
             ruling.stop("paused");
             return Ok(());
         }
-        let (now, answer) = self.answer.take().unwrap_or_else(|| {
-            let now = evaluation.now();
-            (now, self.answer_at(now))
-        });
+        let now = evaluation.now();
+        let answer = match self.answer.take() {
+            Some((time, answer)) if time == now => answer,
+            _ => {
+                self.openings.clear();
+                self.answer_at(now)
+            }
+        };
         let can_close =
             !self.windows.is_empty() || self.freezes.iter().any(|(_, days)| days.end > now);
         if self.must_finish && can_close {

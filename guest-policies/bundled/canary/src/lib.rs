@@ -84,6 +84,7 @@ impl Policy for Canary {
             );
         }
         registration.veto("Drifted");
+        registration.keep_no_notes();
         registration.remember_troubles(unready_for.0);
         Ok(Self { steps: settings.steps, unready_for, rollouts: BTreeMap::new() })
     }

@@ -5,19 +5,23 @@
 //! answer differently from Kubernetes' CEL, or slowly.
 
 use interpreter::common::ast::{
-    CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators,
+    CallExpr, ComprehensionExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators,
 };
 use interpreter::{Context, ExecutionError};
 use mortise_sdk::Registration;
 
 use crate::error::CompileError;
 use crate::functions::{AS_IN_GO, EQUAL, IN_UTC, WHOLE_DURATION, whole_duration};
+use crate::pod_filters::{PodFilter, add_parts};
 use crate::shapes::{
-    A_NODE, A_POD, CLUSTER, DURATION, PODS_BY_LABEL, QUANTITY, Shape, TIME, VERSION, hint,
+    A_NODE, A_POD, CLUSTER, DURATION, FILTERED_PODS, QUANTITY, Shape, TIME, VERSION, hint,
 };
 use crate::shapes::{COMMAND, POOL};
+use crate::tree::{
+    Terms, applied, as_member, as_string, children, is_named, is_optional, mentions,
+};
 use crate::variables::Variable;
-use crate::{patterns, trial};
+use crate::{fact_loops, patterns, trial};
 
 /// The hook that an expression belongs to, which decides the variables that it has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +40,8 @@ pub struct Checker<'a> {
     hook: Hook,
     /// The settings' `variables` that are defined so far.
     defined: &'a [Variable],
+    /// The filters of all expressions so far. A loop names its own by the index.
+    pod_filters: &'a mut Vec<PodFilter>,
     pub reads: Reads,
 }
 
@@ -46,9 +52,16 @@ pub struct Reads {
     pub input: bool,
     /// It reads something that the next call of a hook may see otherwise.
     pub call: bool,
+    /// It reads the time.
+    pub clock: bool,
     reason: bool,
     command: bool,
 }
+
+/// These change within a plan, with its picks and the reasons that plugins propose.
+const CHANGING_MEMBERS: [&str; 5] = ["movedAt", "picks", "picked", "reasons", "reasonsSince"];
+
+const DIFFERING_BY_CALL: [&str; 4] = ["node", "pool", "reason", "command"];
 
 type Checked = Result<Shape, CompileError>;
 
@@ -58,6 +71,7 @@ impl<'a> Checker<'a> {
         registration: &'a Registration,
         hook: Hook,
         defined: &'a [Variable],
+        pod_filters: &'a mut Vec<PodFilter>,
     ) -> Self {
         let mut variables = vec![
             ("node".into(), A_NODE),
@@ -71,7 +85,15 @@ impl<'a> Checker<'a> {
         if hook == Hook::Veto {
             variables.push(("command".into(), Shape::Record("a command", COMMAND)));
         }
-        Self { context, registration, variables, hook, defined, reads: Reads::default() }
+        Self {
+            context,
+            registration,
+            variables,
+            hook,
+            defined,
+            pod_filters,
+            reads: Reads::default(),
+        }
     }
 
     pub fn check(&mut self, tree: &mut IdedExpr) -> Checked {
@@ -109,9 +131,10 @@ impl<'a> Checker<'a> {
     }
 
     fn variable(&mut self, name: &str) -> Checked {
-        let differs_by_call = ["node", "pool", "reason", "command"].contains(&name);
+        let differs_by_call = DIFFERING_BY_CALL.contains(&name);
         self.reads.call |= differs_by_call;
         self.reads.input |= differs_by_call || ["cluster", "now"].contains(&name);
+        self.reads.clock |= name == "now";
         self.reads.reason |= name == "reason";
         self.reads.command |= name == "command";
         match self.find(name) {
@@ -146,8 +169,7 @@ impl<'a> Checker<'a> {
         if is_named(operand, "variables") && self.find("variables").is_none() {
             return self.defined_variable(key);
         }
-        // These change within a plan, with its picks and the reasons that plugins propose.
-        self.reads.call |= ["movedAt", "picks", "picked", "reasons", "reasonsSince"].contains(&key);
+        self.reads.call |= CHANGING_MEMBERS.contains(&key);
         let shape = self.check(operand)?.member(key)?;
         Ok(if is_optional(operand) && shape.is_scalar() { Shape::Unknown } else { shape })
     }
@@ -167,6 +189,7 @@ impl<'a> Checker<'a> {
         }
         self.reads.input = true;
         self.reads.call |= reads.call;
+        self.reads.clock |= reads.clock;
         self.reads.reason |= reads.reason;
         self.reads.command |= reads.command;
         Ok(shape.clone())
@@ -338,7 +361,60 @@ impl<'a> Checker<'a> {
         let Expr::Select(select) = &tree.expr else { return false };
         select.field == "pods"
             && is_named(&select.operand, "node")
-            && self.find("node") == Some(&A_NODE)
+            && !self.loop_variables().any(|name| name == "node")
+    }
+
+    /// The variables of the loops around the part that is being checked.
+    fn loop_variables(&self) -> impl Iterator<Item = &str> {
+        // Each loop adds its result first, whose name no expression can write.
+        let of_loops = self.variables.iter().skip_while(|(name, _)| !name.starts_with('@'));
+        of_loops.map(|(name, _)| &**name).filter(|name| !name.starts_with('@'))
+    }
+
+    /// Gives a loop over `node.pods` a filter, if some terms of its condition are the same for like pods.
+    fn filter_pods(&mut self, comprehension: &mut ComprehensionExpr) {
+        let Some(terms) = Terms::of(comprehension) else { return };
+        let (pod, operator) = (&comprehension.iter_var, terms.operator());
+        let (mut condition, mut parts, mut reads) = (None, Vec::new(), Reads::default());
+        for mut term in terms.all {
+            let mut with_its_own = parts.clone();
+            if !add_parts(&mut term, pod, &mut with_its_own)
+                || self.loop_variables().any(|name| mentions(&mut term, name))
+            {
+                continue;
+            }
+            parts = with_its_own;
+            self.add_reads(&mut term, &mut reads);
+            condition = Some(match condition {
+                Some(earlier) => applied(operator, vec![earlier, term]),
+                None => term,
+            });
+        }
+        if let (Some(condition), Expr::Select(range)) =
+            (condition, &mut comprehension.iter_range.expr)
+        {
+            range.field = format!("{FILTERED_PODS}{}", self.pod_filters.len());
+            let (pod, idle, known) = (pod.clone(), terms.idle, Default::default());
+            self.pod_filters.push(PodFilter { pod, condition, idle, parts, reads, known });
+        }
+    }
+
+    /// Adds whether a tree that has been checked may read the time, or something of the call.
+    fn add_reads(&self, tree: &mut IdedExpr, reads: &mut Reads) {
+        if let Some((operand, key)) = as_member(&mut tree.expr) {
+            reads.call |= CHANGING_MEMBERS.contains(&&*key);
+            if is_named(operand, "variables")
+                && let Some(variable) = self.defined.iter().find(|variable| variable.name == key)
+            {
+                reads.call |= variable.reads.call;
+                reads.clock |= variable.reads.clock;
+            }
+        }
+        reads.call |= DIFFERING_BY_CALL.iter().any(|name| is_named(tree, name));
+        reads.clock |= is_named(tree, "now");
+        for child in children(&mut tree.expr) {
+            self.add_reads(child, reads);
+        }
     }
 
     fn comprehension(&mut self, comprehension: &mut ComprehensionExpr) -> Checked {
@@ -348,59 +424,23 @@ impl<'a> Checker<'a> {
         }
         let start = self.check(&mut comprehension.accu_init)?;
         self.variables.extend([
-            (comprehension.accu_var.clone(), start.clone()),
+            (comprehension.accu_var.clone(), start),
             (comprehension.iter_var.clone(), range.item()),
         ]);
         self.check(&mut comprehension.loop_cond)?;
         self.check(&mut comprehension.loop_step)?;
         let result = self.check(&mut comprehension.result);
         self.variables.truncate(self.variables.len() - 2);
-        // Only `exists` and `all` start from true or false.
-        if start == Shape::Bool && self.is_pods_of_node(&comprehension.iter_range) {
-            ask_once_for_each_value(comprehension);
+        if self.is_pods_of_node(&comprehension.iter_range) {
+            self.filter_pods(comprehension);
         }
+        fact_loops::narrow(comprehension);
         Ok(if is_filter(comprehension) && !matches!(range, Shape::MapOf(_) | Shape::Record(..)) {
             range
         } else {
             result?
         })
     }
-}
-
-/// Whether `exists` or `all` holds does not depend on how many pods have a value. So where one label
-/// is all that it reads of them, the host hands over the distinct values, which is many times as fast.
-fn ask_once_for_each_value(comprehension: &mut ComprehensionExpr) {
-    let mut keys = Vec::new();
-    if !reads_only_labels(&mut comprehension.loop_step, &comprehension.iter_var, &mut keys) {
-        return;
-    }
-    keys.dedup();
-    if let ([key], Expr::Select(range)) = (&keys[..], &mut comprehension.iter_range.expr) {
-        range.field = format!("{PODS_BY_LABEL}{key}");
-    }
-}
-
-/// Whether the tree reads nothing of the variable `pod` but labels with constant keys. It adds
-/// those to `keys`.
-fn reads_only_labels(tree: &mut IdedExpr, pod: &str, keys: &mut Vec<String>) -> bool {
-    let is_labels = |tree: &IdedExpr| {
-        let Expr::Select(select) = &tree.expr else { return false };
-        select.field == "labels" && !select.test && is_named(&select.operand, pod)
-    };
-    let key = match &mut tree.expr {
-        Expr::Call(call) if call.func_name == operators::IN && is_labels(&call.args[1]) => {
-            as_string(&call.args[0])
-        }
-        other => as_member(other).filter(|(operand, _)| is_labels(operand)).map(|(_, key)| key),
-    };
-    if let Some(key) = key {
-        keys.push(key);
-        return true;
-    }
-    let hides_it = matches!(&tree.expr, Expr::Comprehension(inner) if inner.iter_var == pod);
-    !hides_it
-        && !is_named(tree, pod)
-        && children(&mut tree.expr).into_iter().all(|child| reads_only_labels(child, pod, keys))
 }
 
 fn steps(pointer: &str) -> Vec<String> {
@@ -450,13 +490,6 @@ fn check_comparison(shapes: [&Shape; 2], trees: &[IdedExpr]) -> Result<(), Compi
     Ok(())
 }
 
-fn applied(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    IdedExpr {
-        id: 0,
-        expr: Expr::Call(CallExpr { func_name: function.into(), target: None, args }),
-    }
-}
-
 /// Has `==` and `!=` call [`EQUAL`], since the interpreter's lists and maps equal only their own kind.
 fn compare_by_content(call: &mut CallExpr) {
     let equal =
@@ -480,66 +513,4 @@ fn is_filter(comprehension: &ComprehensionExpr) -> bool {
     let appended = argument(&comprehension.loop_step, operators::CONDITIONAL)
         .and_then(|sum| argument(&sum, operators::ADD));
     matches!(appended.map(|list| list.expr), Some(Expr::List(list)) if list.elements.iter().all(|item| is_named(item, &comprehension.iter_var)))
-}
-
-/// Returns the operand and the key of `a.key`, `a["key"]` and their optional forms.
-fn as_member(expr: &mut Expr) -> Option<(&mut IdedExpr, String)> {
-    match expr {
-        Expr::Select(select) => Some((&mut select.operand, select.field.clone())),
-        Expr::Call(call)
-            if [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT]
-                .contains(&&*call.func_name) =>
-        {
-            let key = as_string(call.args.get(1)?)?;
-            Some((&mut call.args[0], key))
-        }
-        _ => None,
-    }
-}
-
-/// Whatever is read of an optional value is optional too.
-pub fn is_optional(tree: &IdedExpr) -> bool {
-    match &tree.expr {
-        Expr::Select(select) => !select.test && is_optional(&select.operand),
-        Expr::Call(call) if call.func_name == operators::INDEX => is_optional(&call.args[0]),
-        Expr::Call(call) if call.func_name == operators::CONDITIONAL => {
-            call.args[1..].iter().any(is_optional)
-        }
-        Expr::Call(call) => {
-            [operators::OPT_INDEX, operators::OPT_SELECT, "lookup"].contains(&&*call.func_name)
-        }
-        _ => false,
-    }
-}
-
-fn as_string(tree: &IdedExpr) -> Option<String> {
-    if let Expr::Literal(LiteralValue::String(text)) = &tree.expr {
-        Some(text.inner().into())
-    } else {
-        None
-    }
-}
-
-fn is_named(tree: &IdedExpr, name: &str) -> bool {
-    matches!(&tree.expr, Expr::Ident(own) if own == name)
-}
-
-fn children(expr: &mut Expr) -> Vec<&mut IdedExpr> {
-    match expr {
-        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
-        Expr::Select(select) => vec![&mut select.operand],
-        Expr::List(list) => list.elements.iter_mut().collect(),
-        Expr::Map(map) => (map.entries.iter_mut())
-            .flat_map(|entry| match &mut entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&mut entry.key, &mut entry.value],
-                EntryExpr::StructField(field) => vec![&mut field.value],
-            })
-            .collect(),
-        Expr::Comprehension(comprehension) => {
-            let ComprehensionExpr { iter_range, accu_init, loop_cond, loop_step, result, .. } =
-                &mut **comprehension;
-            vec![iter_range, accu_init, loop_cond, loop_step, result]
-        }
-        _ => Vec::new(),
-    }
 }

@@ -1,7 +1,8 @@
 //! Compiles an expression, and evaluates it for one node.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use interpreter::common::ast::IdedExpr;
 use interpreter::common::types::CelTimestamp;
@@ -11,13 +12,14 @@ use interpreter::parser::PrattParser;
 use interpreter::{Context, DeclarationError, Env, ExecutionError, Value};
 use mortise_sdk::{Evaluation, Node, Registration};
 
-use crate::check::{Checker, Hook};
-use crate::check::{Reads, is_optional};
+use crate::check::{Checker, Hook, Reads};
 use crate::error::{CompileError, EvaluationError};
-use crate::objects::NodeRef;
+use crate::memo::Memo;
 use crate::objects::{Object, Shared, World};
+use crate::pod_filters::PodFilter;
 use crate::shapes::Shape;
 use crate::shapes::TIME;
+use crate::tree::is_optional;
 use crate::values::{text, time};
 use crate::variables::{Variable, Variables};
 use crate::{functions, trial};
@@ -27,6 +29,8 @@ pub struct Compiler {
     env: Arc<Env>,
     shared: Shared,
     variables: Vec<Variable>,
+    pod_filters: Vec<PodFilter>,
+    calls: AtomicU64,
 }
 
 /// One call of a hook.
@@ -34,19 +38,32 @@ pub struct Compiler {
 pub struct Call<'a> {
     pub world: World<'a>,
     env: &'a Arc<Env>,
-    node: &'a Node,
+    defined: &'a [Variable],
+    pod_filters: &'a [PodFilter],
+    pub node: &'a Node,
     reason: Option<&'a str>,
 }
 
 impl<'a> Call<'a> {
-    pub fn context(self, variables: Option<Arc<Variables<'a>>>) -> Context<'a, 'a> {
-        let Self { world, env, node, reason } = self;
+    pub fn variables(self) -> Option<Arc<Variables<'a>>> {
+        Variables::of(self, self.defined)
+    }
+
+    pub fn pod_filter(self, index: usize) -> Option<&'a PodFilter> {
+        self.pod_filters.get(index)
+    }
+
+    /// The time is read only for an expression that `reads` it, since the answer then lasts a second.
+    pub fn context(self, variables: Option<Arc<Variables<'a>>>, reads: Reads) -> Context<'a, 'a> {
+        let Self { world, env, node, reason, .. } = self;
         let mut context = Context::with_env(env.clone());
-        context.add_variable_as_val("node", world.lazy(Object::Node(NodeRef::Asked(node))));
+        context.add_variable_as_val("node", world.lazy(Object::AskedNode(self)));
         context.add_variable_as_val("pool", world.lazy(Object::Pool(node)));
         context.add_variable_as_val("cluster", world.lazy(Object::Cluster));
         context.add_variable_as_val("facts", world.lazy(Object::Facts));
-        context.add_variable_as_val("now", time(world.now()));
+        if reads.clock {
+            context.add_variable_as_val("now", time(world.now()));
+        }
         if let Some(reason) = reason {
             context.add_variable_as_val("reason", text(reason));
             context.add_variable_as_val("command", world.lazy(Object::Command(node, reason)));
@@ -65,8 +82,8 @@ pub struct Activation<'a> {
 }
 
 impl Activation<'_> {
-    pub fn now(&self) -> i64 {
-        self.world.now()
+    pub fn evaluation(&self) -> &Evaluation {
+        self.world.evaluation
     }
 }
 
@@ -105,8 +122,9 @@ pub struct Expression {
     /// The name of its setting, such as `vetoes[0].when`.
     setting: String,
     tree: IdedExpr,
-    /// An expression that is the same for every node keeps its first answer here.
-    answer: Option<OnceCell<Answer>>,
+    reads: Reads,
+    /// An expression that is the same for every node keeps its answer here.
+    answer: RefCell<Memo<Result<Answer, ExecutionError>>>,
 }
 
 #[derive(Clone)]
@@ -126,11 +144,13 @@ impl Compiler {
             env,
             shared: Shared::new(),
             variables: Vec::new(),
+            pod_filters: Vec::new(),
+            calls: AtomicU64::new(0),
         })
     }
 
     fn check(
-        &self,
+        &mut self,
         hook: Hook,
         text: &str,
         registration: &Registration,
@@ -146,7 +166,8 @@ impl Compiler {
                 });
                 CompileError::Syntax(first.unwrap_or_default())
             })?;
-        let mut checker = Checker::new(&self.root, registration, hook, &self.variables);
+        let mut checker =
+            Checker::new(&self.root, registration, hook, &self.variables, &mut self.pod_filters);
         let shape = checker.check(&mut tree)?;
         if !checker.reads.input {
             trial::evaluate(&tree, &self.root)?;
@@ -172,7 +193,7 @@ impl Compiler {
 
     /// Parses and checks an expression, which must give a value of the shape `result`.
     pub fn compile(
-        &self,
+        &mut self,
         setting: Setting<'_>,
         text: &str,
         result: Shape,
@@ -185,7 +206,8 @@ impl Compiler {
         Ok(Expression {
             text: text.split_whitespace().collect::<Vec<_>>().join(" "),
             setting: setting.name(),
-            answer: if reads.call { None } else { Some(OnceCell::new()) },
+            reads,
+            answer: RefCell::default(),
             tree,
         })
     }
@@ -196,9 +218,12 @@ impl Compiler {
         node: &'a Node,
         reason: Option<&'a str>,
     ) -> Activation<'a> {
-        let world = World { evaluation, shared: &self.shared };
-        let call = Call { world, env: &self.env, node, reason };
-        Activation { context: call.context(Variables::of(call, &self.variables)), world }
+        self.shared.facts.begin_call();
+        let call_number = self.calls.fetch_add(1, Ordering::Relaxed);
+        let world = World { evaluation, shared: &self.shared, call_number };
+        let Self { env, variables: defined, pod_filters, .. } = self;
+        let call = Call { world, env, defined, pod_filters, node, reason };
+        Activation { context: call.context(call.variables(), Reads::default()), world }
     }
 }
 
@@ -243,29 +268,32 @@ impl Expression {
     }
 
     fn evaluate(&self, activation: &Activation<'_>) -> Result<Answer, EvaluationError> {
-        if let Some(answer) = self.answer.as_ref().and_then(OnceCell::get) {
-            return Ok(answer.clone());
-        }
-        let facts = &activation.world.shared.facts;
-        let failures = facts.failures();
-        let value = Value::resolve_val(&self.tree, &activation.context).map_err(|error| {
-            let setting = self.setting.clone();
-            match error {
-                ExecutionError::NoSuchKey(key) => {
-                    EvaluationError::MissingKey { setting, key: key.to_string() }
-                }
-                cause => EvaluationError::Execution { setting, cause },
+        let Activation { context, world } = activation;
+        let find = || {
+            let mut scope = context.new_inner_scope();
+            if self.reads.clock {
+                scope.add_variable_as_val("now", time(world.now()));
             }
-        })?;
-        let answer = Answer::of(value.as_ref());
-        // A rule that has read a failed fact has failed, even where CEL swallows the error.
-        if facts.failures() > failures {
-            return Err(EvaluationError::FailedFact { setting: self.setting.clone() });
+            Value::resolve_val(&self.tree, &scope).map(|value| Answer::of(value.as_ref()))
+        };
+        let failures = world.shared.facts.failures();
+        let answer = if self.reads.call {
+            find()
+        } else {
+            self.answer.borrow_mut().get_or_find(*world, self.reads, find)
+        };
+        let setting = || self.setting.clone();
+        match answer {
+            Err(ExecutionError::NoSuchKey(key)) => {
+                Err(EvaluationError::MissingKey { setting: setting(), key: key.to_string() })
+            }
+            Err(cause) => Err(EvaluationError::Execution { setting: setting(), cause }),
+            // A rule that has read a failed fact has failed, even where CEL swallows the error.
+            Ok(_) if world.shared.facts.failures() > failures => {
+                Err(EvaluationError::FailedFact { setting: setting() })
+            }
+            Ok(answer) => Ok(answer),
         }
-        if let Some(kept) = &self.answer {
-            kept.get_or_init(|| answer.clone());
-        }
-        Ok(answer)
     }
 }
 

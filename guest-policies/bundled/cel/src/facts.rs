@@ -1,4 +1,4 @@
-//! Facts as CEL values. What has been read is kept for the pass, since most rules read it for every node.
+//! Facts as CEL values. What has been read is kept until the host sees it change, since most rules read it for every node.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +22,10 @@ pub struct Facts {
     roots: Mutex<BTreeMap<String, Boxed<'static>>>,
     /// How often a fact that failed has been read.
     failures: AtomicUsize,
+    /// The facts that this call has asked the host for, and got.
+    asked: Mutex<Vec<String>>,
+    /// For each run of [`Self::tracing`] that is under way, the facts that it has read.
+    traces: Mutex<Vec<Vec<String>>>,
 }
 
 #[derive(Clone)]
@@ -35,8 +39,15 @@ struct ListParts {
     length: u32,
     items: OnceLock<Vec<Boxed<'static>>>,
     strings: OnceLock<BTreeSet<String>>,
-    /// The indexes of the items, by a pointer within them and then by the string at that pointer.
-    indexes: Mutex<BTreeMap<String, BTreeMap<String, Vec<usize>>>>,
+    /// An index for each pointer within the items that has been searched by.
+    indexes: Mutex<BTreeMap<String, Index>>,
+}
+
+/// The positions of a list's items, by the string that each has at one pointer.
+#[derive(Default)]
+struct Index {
+    by_text: BTreeMap<String, Vec<usize>>,
+    without_text: Vec<usize>,
 }
 
 /// A value within a fact.
@@ -50,25 +61,56 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Facts {
-    /// A fact that fails is asked for each time, so that the host knows which calls rest on it.
+    pub fn begin_call(&self) {
+        locked(&self.asked).clear();
+    }
+
+    /// Each call asks the host for a fact, so that the host knows which answers rest on it.
     pub fn get(
         &self,
         evaluation: &Evaluation,
         name: &str,
     ) -> Result<Boxed<'static>, UnavailableFact> {
-        let mut roots = locked(&self.roots);
-        if !roots.contains_key(name) {
-            let fact = evaluation
-                .fact(name)
-                .inspect_err(|_| _ = self.failures.fetch_add(1, Ordering::Relaxed))
-                .map_err(UnavailableFact)?;
-            let value = fact.get("").unwrap_or(Value::Nothing);
-            roots.insert(
-                name.into(),
-                Location { fact: fact.into(), pointer: String::new() }.holding(value),
-            );
+        self.ask_for(evaluation, name)?;
+        Ok(locked(&self.roots)[name].clone_as_boxed())
+    }
+
+    fn ask_for(&self, evaluation: &Evaluation, name: &str) -> Result<(), UnavailableFact> {
+        let is_missing_from = |names: &[String]| names.iter().all(|known| known != name);
+        for trace in locked(&self.traces).iter_mut().filter(|trace| is_missing_from(trace)) {
+            trace.push(name.into());
         }
-        Ok(roots[name].clone_as_boxed())
+        let mut asked = locked(&self.asked);
+        if !is_missing_from(&asked) {
+            return Ok(());
+        }
+        let fact = evaluation
+            .fact(name)
+            .inspect_err(|_| _ = self.failures.fetch_add(1, Ordering::Relaxed))
+            .map_err(UnavailableFact)?;
+        asked.push(name.into());
+        locked(&self.roots).entry(name.into()).or_insert_with(|| {
+            let value = fact.get("").unwrap_or(Value::Nothing);
+            Location { fact: fact.into(), pointer: String::new() }.holding(value)
+        });
+        Ok(())
+    }
+
+    /// Runs `work`, and also returns the facts that it has read, unless one of them has failed.
+    pub fn tracing<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Vec<String>>) {
+        let failures = self.failures();
+        locked(&self.traces).push(Vec::new());
+        let result = work();
+        let names = locked(&self.traces).pop();
+        (result, if self.failures() == failures { names } else { None })
+    }
+
+    /// Reads the facts that a kept value rests on.
+    pub fn read_again(&self, evaluation: &Evaluation, names: &[String]) {
+        for name in names {
+            // The host starts the plugin anew when a fact changes, so none of these fails.
+            let _ = self.ask_for(evaluation, name);
+        }
     }
 
     pub fn failures(&self) -> usize {
@@ -145,18 +187,32 @@ impl FactList {
 
     /// Lists the items that have the string `value` at the pointer `within`.
     pub fn having(&self, within: &str, value: &str) -> Boxed<'static> {
+        self.select(within, |index| index.by_text.get(value).cloned().unwrap_or_default())
+    }
+
+    /// Lists the items that have the string `value` at the pointer `within`, or no string at all.
+    pub fn may_have(&self, within: &str, value: &str) -> Boxed<'static> {
+        self.select(within, |index| {
+            let mut positions = index.without_text.clone();
+            positions.extend(index.by_text.get(value).into_iter().flatten());
+            positions.sort_unstable();
+            positions
+        })
+    }
+
+    fn select(&self, within: &str, positions: impl FnOnce(&Index) -> Vec<usize>) -> Boxed<'static> {
         let (Location { fact, pointer }, mut indexes) = (&self.0.location, locked(&self.0.indexes));
-        let by_text = indexes.entry(within.into()).or_insert_with(|| {
-            let mut by_text = BTreeMap::<_, Vec<_>>::new();
-            for (item_index, item) in fact.each(pointer).enumerate() {
-                if let Some(text) = fact.text(&(item + within)) {
-                    by_text.entry(text).or_default().push(item_index);
+        let index = indexes.entry(within.into()).or_insert_with(|| {
+            let mut index = Index::default();
+            for (position, item) in fact.each(pointer).enumerate() {
+                match fact.text(&(item + within)) {
+                    Some(text) => index.by_text.entry(text).or_default().push(position),
+                    None => index.without_text.push(position),
                 }
             }
-            by_text
+            index
         });
-        let item_indexes = by_text.get(value).into_iter().flatten();
-        list(item_indexes.map(|item_index| self.items()[*item_index].clone_as_boxed()))
+        list(positions(index).into_iter().map(|position| self.items()[position].clone_as_boxed()))
     }
 }
 

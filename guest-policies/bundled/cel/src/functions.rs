@@ -18,7 +18,7 @@ use regex_lite::Regex;
 use crate::facts::{FactList, locked};
 use crate::values::{self, Boxed, as_text, equal, flag, integer};
 
-// No expression can name the next four functions. The checker writes them into the tree.
+// No expression can name the next six functions. The checker writes them into the tree.
 
 /// This function compares two lists or maps by their content.
 pub const EQUAL: &str = "@equal";
@@ -28,6 +28,10 @@ pub const WHOLE_DURATION: &str = "@duration";
 pub const IN_UTC: &str = "@utc";
 /// This function writes a double or a timestamp out as Go does, and passes any other value on.
 pub const AS_IN_GO: &str = "@text";
+/// This function tells that a value is not a string.
+pub const IS_NO_TEXT: &str = "@isNoText";
+/// This function leaves out of a fact's list the items that have another string at a pointer.
+pub const MAY_HAVE: &str = "@mayHave";
 
 /// A quantity is counted in billionths, as Kubernetes does.
 pub const ONE: i128 = 1_000_000_000;
@@ -117,7 +121,9 @@ pub fn environment() -> Result<Env, DeclarationError> {
     let matching = function!(|text, pattern| flag(
         with_pattern(pattern, |pattern| pattern.is_match(text_of(text)))?
     ));
-    let functions: [(&str, &[&Type], Function); 13] = [
+    let functions: [(&str, &[&Type], Function); 15] = [
+        (IS_NO_TEXT, &[any], function!(|own| flag(as_text(own).is_none()))),
+        (MAY_HAVE, &[any, text, text], may_have),
         (WHOLE_DURATION, &[text], function!(|own| values::text(whole_duration(text_of(own))?))),
         (
             "string",
@@ -440,6 +446,18 @@ fn lookup(list: &dyn Val, namespace: &dyn Val, name: &dyn Val) -> Outcome {
             "it takes a whole fact, as in facts.deployments.lookup(namespace, name)",
         )),
     }
+}
+
+fn may_have<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let [list, pointer, value] = &arguments[..] else {
+        return Err(ExecutionError::MissingArgumentOrTarget);
+    };
+    Ok(match list.as_ref().downcast_ref::<FactList>() {
+        Some(list) => {
+            CowVal::Owned(list.may_have(text_of(pointer.as_ref()), text_of(value.as_ref())))
+        }
+        None => arguments.swap_remove(0),
+    })
 }
 
 fn having(list: &dyn Val, pointer: &dyn Val, value: &dyn Val) -> Outcome {

@@ -1,8 +1,8 @@
 //! The times at which a rule counts.
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 
-use mortise_sdk::{Error, Result, Timestamp, Window};
+use mortise_sdk::{Error, Evaluation, Result, Timestamp, Window};
 
 use crate::settings::WindowSetting;
 
@@ -12,8 +12,8 @@ const HORIZON: i64 = 31 * 24 * 3600;
 pub struct Hours {
     during: Option<Window>,
     outside: Option<Window>,
-    /// A pass has one time, so the state is worked out once.
-    state: OnceCell<State>,
+    /// The time of the last call, and the state then.
+    last: Cell<Option<(Timestamp, State)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,26 +43,31 @@ impl Hours {
         Ok(Self {
             during: parse("during", during)?,
             outside: parse("outside", outside)?,
-            state: OnceCell::new(),
+            last: Cell::new(None),
         })
     }
 
-    pub fn at(&self, now: Timestamp) -> State {
-        *self.state.get_or_init(|| {
-            let mut state = State { counts: true, changes_at: None };
-            for (window, must_be_open) in [(&self.during, true), (&self.outside, false)] {
-                let Some(window) = window else { continue };
-                let is_open = window.is_open(now);
-                let edge = if is_open {
-                    Some(window.closes(now, now + HORIZON))
-                } else {
-                    window.opens(now)
-                };
-                let edge = edge.filter(|edge| !is_open || *edge < now + HORIZON);
-                state.counts &= is_open == must_be_open;
-                state.changes_at = state.changes_at.into_iter().chain(edge).min();
-            }
-            state
-        })
+    pub fn state(&self, evaluation: &Evaluation) -> State {
+        let mut state = State { counts: true, changes_at: None };
+        if self.during.is_none() && self.outside.is_none() {
+            return state;
+        }
+        let now = evaluation.now();
+        if let Some((time, last)) = self.last.get()
+            && time == now
+        {
+            return last;
+        }
+        for (window, must_be_open) in [(&self.during, true), (&self.outside, false)] {
+            let Some(window) = window else { continue };
+            let is_open = window.is_open(now);
+            let edge =
+                if is_open { Some(window.closes(now, now + HORIZON)) } else { window.opens(now) };
+            let edge = edge.filter(|edge| !is_open || *edge < now + HORIZON);
+            state.counts &= is_open == must_be_open;
+            state.changes_at = state.changes_at.into_iter().chain(edge).min();
+        }
+        self.last.set(Some((now, state)));
+        state
     }
 }

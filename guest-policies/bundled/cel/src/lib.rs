@@ -4,16 +4,22 @@ mod check;
 mod error;
 mod expression;
 mod extensions;
+mod fact_loops;
 mod facts;
 mod functions;
 mod hours;
+mod memo;
 mod objects;
 mod patterns;
+mod pod_filters;
 mod settings;
 mod shapes;
+mod tree;
 mod trial;
 mod values;
 mod variables;
+
+use std::cell::RefCell;
 
 use mortise_sdk::{
     Error, Evaluation, Node, Policy, Proposals, Rating, Reasons, Registration, Result, Ruling,
@@ -52,7 +58,7 @@ struct Cel {
 
 /// Compiles the expressions of one rule.
 struct RuleCompiler<'a> {
-    compiler: &'a Compiler,
+    compiler: &'a RefCell<Compiler>,
     registration: &'a Registration,
     hook: Hook,
     rule_index: usize,
@@ -64,6 +70,7 @@ impl RuleCompiler<'_> {
         let Self { compiler, registration, hook, rule_index, rule_name } = *self;
         let setting = Setting { hook, rule_index, rule_name, key };
         compiler
+            .borrow_mut()
             .compile(setting, &source.text(), result, registration)
             .map_err(|cause| Error::setting(setting.pointer(), cause))
     }
@@ -99,6 +106,8 @@ impl Policy for Cel {
             defined
                 .map_err(|cause| Error::setting(format!("/variables/{index}/expression"), cause))?;
         }
+        registration.keep_no_notes();
+        let compiler = RefCell::new(compiler);
         let base = RuleCompiler {
             compiler: &compiler,
             registration,
@@ -141,13 +150,13 @@ impl Policy for Cel {
             };
             scores.push(own.compile("value", &given.value, Shape::Number)?);
         }
-        Ok(Self { compiler, reasons, vetoes, scores })
+        Ok(Self { compiler: compiler.into_inner(), reasons, vetoes, scores })
     }
 
     fn reasons(&mut self, evaluation: &Evaluation, node: &Node, proposals: &Proposals) -> Result {
         let activation = self.compiler.activation(evaluation, node, None);
         for (reason, rule) in &self.reasons {
-            let hours = rule.hours.at(activation.now());
+            let hours = rule.hours.state(activation.evaluation());
             if let Some(time) = hours.changes_at {
                 proposals.ask_again_at(time);
             }
@@ -205,7 +214,7 @@ impl Veto {
         activation: &Activation<'_>,
         ruling: &Ruling,
     ) -> std::result::Result<(), EvaluationError> {
-        let hours = self.rule.hours.at(activation.now());
+        let hours = self.rule.hours.state(activation.evaluation());
         if let Some(time) = hours.changes_at {
             ruling.ask_again_at(time);
         }
@@ -215,7 +224,7 @@ impl Veto {
         let until = self.until.as_ref().map(|until| until.timestamp(activation)).transpose()?;
         let until: Option<Timestamp> = until.into_iter().chain(hours.changes_at).min();
         match until {
-            Some(time) if time <= activation.now() => {}
+            Some(time) if activation.evaluation().has_passed(time) => {}
             _ if !self.is_stop => ruling.deny(&self.rule.message(activation), until),
             _ => {
                 ruling.stop(&self.rule.message(activation));

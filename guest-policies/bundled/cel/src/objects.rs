@@ -1,30 +1,28 @@
 //! The node, its pods and the cluster as CEL values. `shapes` lists their fields.
 
-use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use interpreter::ExecutionError;
 use interpreter::common::types::CelDouble;
 use mortise_sdk::{Command, Launch, Pool, Taint};
-use mortise_sdk::{Condition, Evaluation, Node, Pod, PodQuery, Selector};
+use mortise_sdk::{Condition, Evaluation, Node, Pod, PodQuery};
 
+use crate::expression::Call;
 use crate::facts::{Facts, locked};
 use crate::functions::{Form, ONE, Quantity};
-use crate::shapes::{self, PODS_BY_LABEL};
+use crate::shapes::{self, FILTERED_PODS};
 use crate::values::{
     Boxed, LazyMap, Members, duration, flag, integer, list, map, of_json, text, time,
 };
 use crate::variables::Variables;
 
-/// What all the calls of one planning pass share.
+/// What all the calls of one instance share. Once one has read the cluster or the picks, the host uses the
+/// instance for that pass only.
 pub struct Shared {
     pub facts: Facts,
-    all_pods: PodQuery,
-    /// For each label, the query for the pods that lack it.
-    pods_without: Mutex<BTreeMap<String, PodQuery>>,
+    pub all_pods: PodQuery,
     pending_pods: OnceLock<Vec<Arc<Pod>>>,
-    now: OnceLock<i64>,
     nodes: OnceLock<Vec<Arc<Node>>>,
     /// The picks so far, each with its reason. The list only grows, so each is fetched once.
     picks: Mutex<Vec<(Option<Arc<Node>>, String)>>,
@@ -34,12 +32,16 @@ pub struct Shared {
 pub struct World<'a> {
     pub evaluation: &'a Evaluation,
     pub shared: &'a Shared,
+    /// Each call of a hook has its own number.
+    pub call_number: u64,
 }
 
 #[derive(Clone)]
 pub enum Object<'a> {
     Cluster,
     Facts,
+    /// The node that the call is about.
+    AskedNode(Call<'a>),
     Node(NodeRef<'a>),
     NodeLabels(NodeRef<'a>),
     NodeAnnotations(NodeRef<'a>),
@@ -57,9 +59,6 @@ pub enum Object<'a> {
     PodLabels(Arc<Pod>),
     PodAnnotations(Arc<Pod>),
     Requests(Arc<Pod>),
-    /// The pods of a node that agree in the one label that is read of them.
-    LikePods(Option<String>),
-    TheirLabel(Option<String>),
 }
 
 /// The node that a hook is asked about is only borrowed, and any other is owned.
@@ -87,9 +86,7 @@ impl Shared {
         Self {
             facts: Facts::default(),
             all_pods: PodQuery::new(),
-            pods_without: Mutex::default(),
             pending_pods: OnceLock::new(),
-            now: OnceLock::new(),
             nodes: OnceLock::new(),
             picks: Mutex::default(),
         }
@@ -102,7 +99,7 @@ impl<'a> World<'a> {
     }
 
     pub fn now(self) -> i64 {
-        *self.shared.now.get_or_init(|| self.evaluation.now())
+        self.evaluation.now()
     }
 
     fn nodes(self, nodes: impl IntoIterator<Item = impl Into<Arc<Node>>>) -> Boxed<'a> {
@@ -114,7 +111,7 @@ impl<'a> World<'a> {
     }
 
     fn of_cluster(self, key: &str) -> Option<Boxed<'a>> {
-        let Self { evaluation, shared } = self;
+        let Self { evaluation, shared, .. } = self;
         Some(match key {
             "pendingPods" => {
                 let pods = shared
@@ -192,31 +189,18 @@ impl<'a> World<'a> {
             "drainTime" => duration(node.drain_time()?),
             "leaving" => flag(node.is_leaving()),
             "picked" => flag(node.is_picked()),
-            _ if key.starts_with(PODS_BY_LABEL) => {
-                self.pods_by_label(node, &key[PODS_BY_LABEL.len()..])
-            }
+
             _ if key.to_lowercase().starts_with("nodepool:/") => fields(node.pool()?.field(key)),
             _ if key.contains(":/") => fields(node.field(key)),
             _ => return None,
         })
     }
 
-    /// Lists a stand-in pod for each value of the label on the node's pods, and one more if any pod
-    /// lacks the label.
-    fn pods_by_label(self, node: &Node, key: &str) -> Boxed<'a> {
-        let mut queries = locked(&self.shared.pods_without);
-        if !queries.contains_key(key) {
-            queries.insert(
-                key.into(),
-                self.shared.all_pods.matching(&Selector::new().does_not_exist(key)),
-            );
+    fn of_asked_node(self, call: Call<'a>, key: &str) -> Option<Boxed<'a>> {
+        match key.strip_prefix(FILTERED_PODS) {
+            Some(index) => Some(self.pods(call.pod_filter(index.parse().ok()?)?.pods(call))),
+            None => self.of_node(&NodeRef::Asked(call.node), key),
         }
-        let mut values =
-            Vec::from_iter(node.pod_labels(&self.shared.all_pods, key).into_iter().map(Some));
-        if node.count_pods(&queries[key]) > 0 {
-            values.push(None);
-        }
-        list(values.into_iter().map(|value| self.lazy(Object::LikePods(value))))
     }
 
     fn of_pod(self, pod: &Arc<Pod>, key: &str) -> Option<Boxed<'a>> {
@@ -303,6 +287,7 @@ impl Members for Located<'_> {
                 .evaluation
                 .command(node, reason)
                 .and_then(|command| world.of_command(&command, key)),
+            Object::AskedNode(call) => world.of_asked_node(*call, key),
             Object::Node(node) => world.of_node(node, key),
             Object::NodeLabels(node) => node.label(key).map(text),
             Object::NodeAnnotations(node) => node.annotation(key).map(text),
@@ -313,8 +298,6 @@ impl Members for Located<'_> {
             Object::PodLabels(pod) => pod.label(key).map(text),
             Object::PodAnnotations(pod) => pod.annotation(key).map(text),
             Object::Requests(pod) => amount(key, pod.requested(key), 0),
-            Object::LikePods(value) => Some(world.lazy(Object::TheirLabel(value.clone()))),
-            Object::TheirLabel(value) => value.clone().map(text),
         })
     }
 
@@ -331,7 +314,7 @@ impl Members for Located<'_> {
         };
         match &self.1 {
             Object::Cluster => present(shapes::CLUSTER),
-            Object::Node(_) => present(shapes::NODE),
+            Object::AskedNode(_) | Object::Node(_) => present(shapes::NODE),
             Object::Pod(_) => present(shapes::POD),
             Object::Pool(_) => present(shapes::POOL),
             Object::Command(..) => present(shapes::COMMAND),
@@ -346,9 +329,7 @@ impl Members for Located<'_> {
             Object::Facts
             | Object::Variables(_)
             | Object::PoolLabels(_)
-            | Object::PoolAnnotations(_)
-            | Object::LikePods(_)
-            | Object::TheirLabel(_) => Vec::new(),
+            | Object::PoolAnnotations(_) => Vec::new(),
         }
     }
 }

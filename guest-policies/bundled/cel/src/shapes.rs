@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::error::CompileError;
 
-/// A field of the node that only the checker writes, with a label's key after it.
-pub const PODS_BY_LABEL: &str = "@pods by ";
+/// A field of the node that only the checker writes, with the index of a pod filter after it.
+pub const FILTERED_PODS: &str = "@pods ";
 
 pub type Fields = &'static [(&'static str, Shape)];
 

@@ -3,10 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use interpreter::common::ast::IdedExpr;
+use interpreter::common::value::CowVal;
 use interpreter::{ExecutionError, Value};
 
 use crate::check::Reads;
 use crate::expression::Call;
+use crate::objects::World;
 use crate::shapes::Shape;
 use crate::values::Boxed;
 
@@ -22,7 +24,8 @@ pub struct Variable {
 pub struct Variables<'a> {
     call: Call<'a>,
     variable: &'a Variable,
-    value: OnceLock<Boxed<'a>>,
+    /// The value, and the facts that were read for it.
+    value: OnceLock<(Boxed<'a>, Vec<String>)>,
     earlier: Option<Arc<Self>>,
 }
 
@@ -39,16 +42,19 @@ impl<'a> Variables<'a> {
         if self.variable.name != name {
             return self.earlier.as_ref().map_or(Ok(None), |earlier| earlier.get(name));
         }
-        if let Some(value) = self.value.get() {
+        let World { evaluation, shared, .. } = self.call.world;
+        if let Some((value, facts)) = self.value.get() {
+            shared.facts.read_again(evaluation, facts);
             return Ok(Some(value.clone_as_boxed()));
         }
-        let facts = &self.call.world.shared.facts;
-        let failures = facts.failures();
-        let context = self.call.context(self.earlier.clone());
-        let value = Value::resolve_val(&self.variable.tree, &context)?.into_owned();
+        let context = self.call.context(self.earlier.clone(), self.variable.reads);
+        let (value, facts) = shared
+            .facts
+            .tracing(|| Value::resolve_val(&self.variable.tree, &context).map(CowVal::into_owned));
+        let value = value?;
         // Each rule that rests on a failed fact has to read that fact itself.
-        if facts.failures() == failures {
-            self.value.get_or_init(|| value.clone_as_boxed());
+        if let Some(facts) = facts {
+            self.value.get_or_init(|| (value.clone_as_boxed(), facts));
         }
         Ok(Some(value))
     }

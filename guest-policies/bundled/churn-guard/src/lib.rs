@@ -66,6 +66,7 @@ impl Policy for ChurnGuard {
             return Err(Error::setting("/minSaving", "a saving is not negative"));
         }
         settings.reasons.take().unwrap_or(Reasons::of(&["Underutilized"])).register(registration);
+        registration.keep_no_notes();
         Ok(settings)
     }
 
@@ -78,7 +79,7 @@ impl Policy for ChurnGuard {
     ) -> Result {
         if let Some(min_age) = self.min_age {
             let created = node.created_at().ok_or("its NodeClaim has no creationTimestamp")?;
-            if evaluation.now() < created + min_age.0 {
+            if !evaluation.has_passed(created + min_age.0) {
                 ruling.deny(&format!("younger than {min_age}"), Some(created + min_age.0));
             }
         }

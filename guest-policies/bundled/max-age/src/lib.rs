@@ -1,7 +1,7 @@
 //! Expiry that obeys budgets, PDBs and windows.
 
 use mortise_sdk::{
-    Duration, Error, Evaluation, Node, Policy, Proposals, Registration, Result, Seconds, Timestamp,
+    Duration, Error, Evaluation, Node, Policy, Proposals, Registration, Result, Seconds,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,9 +17,6 @@ struct MaxAge {
     /// Up to this much comes off each node's limit, so that nodes of one age go at different times.
     #[serde(default)]
     jitter: Duration,
-    /// An instance sees one plan, so it asks for the time once.
-    #[serde(skip)]
-    now: Option<Timestamp>,
 }
 
 impl Policy for MaxAge {
@@ -32,14 +29,15 @@ impl Policy for MaxAge {
             return Err(Error::setting("/jitter", message));
         }
         registration.propose(REASON);
+        registration.keep_no_notes();
         Ok(settings)
     }
 
     fn reasons(&mut self, evaluation: &Evaluation, node: &Node, proposals: &Proposals) -> Result {
         let created = node.created_at().ok_or("its NodeClaim has no creationTimestamp")?;
         let limit = Duration(self.age.0 - self.jitter_of(node));
-        let age = Duration(*self.now.get_or_insert_with(|| evaluation.now()) - created);
-        if age >= limit {
+        if evaluation.has_passed(created + limit.0) {
+            let age = Duration(evaluation.now() - created);
             proposals.propose(REASON, &format!("{age} old, and its limit is {limit}"));
         } else {
             proposals.ask_again_at(created + limit.0);

@@ -63,6 +63,7 @@ impl Policy for NodeSignal {
             warn("it proposes nothing without conditions or an annotation");
         }
         registration.propose(REASON);
+        registration.keep_no_notes();
         Ok(settings)
     }
 

@@ -53,6 +53,7 @@ impl Policy for Pace {
         }
         let reasons = settings.reasons.unwrap_or_default();
         reasons.register(registration);
+        registration.keep_no_notes();
         Ok(Self {
             rates,
             reasons,

@@ -42,7 +42,9 @@ struct PodWindow {
     complete: PodQuery,
     /// Each window that has been parsed, or the message that says why it cannot be.
     windows: BTreeMap<Annotations, std::result::Result<Window, String>>,
+    /// The openings as of `now`.
     openings: BTreeMap<Vec<Annotations>, Opening>,
+    now: Timestamp,
 }
 
 /// When all the windows of a node are open at once.
@@ -57,6 +59,7 @@ impl Policy for PodWindow {
 
     fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
         settings.reasons.unwrap_or_default().register(registration);
+        registration.keep_no_notes();
         let active = PodQuery::new().active();
         let (scheduled, timed) = (active.annotated(SCHEDULE), active.annotated(DURATION));
         Ok(Self {
@@ -65,6 +68,7 @@ impl Policy for PodWindow {
             timed,
             windows: BTreeMap::new(),
             openings: BTreeMap::new(),
+            now: 0,
         })
     }
 
@@ -80,6 +84,9 @@ impl Policy for PodWindow {
             return Ok(());
         }
         let now = evaluation.now();
+        if std::mem::replace(&mut self.now, now) != now {
+            self.openings.clear();
+        }
         let (mut all, mut closed) = (Vec::new(), None);
         for pod in pods {
             let annotations = Annotations {

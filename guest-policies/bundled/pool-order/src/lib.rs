@@ -48,6 +48,7 @@ impl Policy for PoolOrder {
             }
         }
         registration.veto("Drifted");
+        registration.keep_no_notes();
         Ok(Self { settings, waits: None })
     }
 
@@ -59,7 +60,10 @@ impl Policy for PoolOrder {
         ruling: &Ruling,
     ) -> Result {
         // A veto for `Drifted` is also asked about plugins' reasons, which are no upgrade.
-        let Some(pool) = node.pool().filter(|_| reason == "Drifted") else { return Ok(()) };
+        if reason != "Drifted" {
+            return Ok(());
+        }
+        let Some(pool) = node.pool() else { return Ok(()) };
         let (name, waves) = (pool.name(), &self.settings.pools);
         let Some(wave @ 1..) = waves.iter().position(|wave| wave.contains(&name)) else {
             return Ok(());

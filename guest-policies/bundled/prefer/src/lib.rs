@@ -33,6 +33,7 @@ impl Policy for Prefer {
 
     fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
         registration.score();
+        registration.keep_no_notes();
         let mut rules = Vec::new();
         for rule in settings.rules {
             let mut selector = Selector::new();

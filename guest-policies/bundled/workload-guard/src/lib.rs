@@ -36,6 +36,7 @@ impl Policy for WorkloadGuard {
             warn("maxHold limits only runningJobs, which is off");
         }
         settings.reasons.unwrap_or_default().register(registration);
+        registration.keep_no_notes();
         let active = PodQuery::new().active();
         let mut guard = Self { jobs: None, replicas: None, max_hold: settings.max_hold };
         if settings.running_jobs {
@@ -50,7 +51,7 @@ impl Policy for WorkloadGuard {
     fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
         for pod in self.jobs.iter().flat_map(|jobs| node.pods(jobs)) {
             let until = pod.started_at().zip(self.max_hold).map(|(start, hold)| start + hold.0);
-            if until.is_none_or(|until| evaluation.now() < until) {
+            if until.is_none_or(|until| !evaluation.has_passed(until)) {
                 ruling.deny(&format!("{} runs a Job", pod.full_name()), until);
             }
         }

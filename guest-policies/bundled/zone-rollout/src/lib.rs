@@ -38,6 +38,7 @@ impl Policy for ZoneRollout {
             leaving: Default::default(),
         };
         survey.reasons.register(registration);
+        registration.keep_no_notes();
         Ok(Self { survey, active_zones: BTreeMap::new(), picks_seen: 0 })
     }
 

@@ -21,6 +21,11 @@ pub struct LoadedConfig {
 }
 
 impl LoadedConfig {
+    /// Has the plugins' answers kept from one plan to the next.
+    pub fn keeping_answers(self) -> Self {
+        Self { plugins: self.plugins.into_iter().map(Plugin::keeping_answers).collect(), ..self }
+    }
+
     pub fn shareable_config(&self) -> &str {
         self.settings.shareable_config.as_deref().unwrap_or(r#"{"version":1}"#)
     }
@@ -74,16 +79,6 @@ impl LoadedConfig {
         situation: &crate::rules::Situation,
     ) -> Result<foldhash::HashMap<crate::cluster::Text, crate::rules::Breach>, PlanError> {
         on_plugin_threads(|| plan::breaches(situation, &self.settings, &self.plugins))
-            .map_err(PlanError::NoThread)?
-    }
-
-    pub fn screen(
-        &self,
-        cluster: &Cluster,
-        at: Time,
-        baseline: &plan::Baseline,
-    ) -> Result<Vec<crate::cluster::Text>, PlanError> {
-        on_plugin_threads(|| plan::screen(cluster, &self.settings, &self.plugins, at, baseline))
             .map_err(PlanError::NoThread)?
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mortise_engine::cluster::{Node, Reason};
 use mortise_engine::plan::{
-    Answers, Checklist, Evaluation, Failure, Hook, LogLine, Policy, Proposals, Rating,
+    Answers, Checklist, Evaluation, Failure, Hook, LogLine, Policy, Proposals, Rating, Read,
     Registration, Ruling, Usage,
 };
 use wasmtime::{Result, Store};
@@ -15,7 +15,7 @@ use crate::component::Compiled;
 use crate::error::FileError;
 use crate::imports::{borrow, singleton};
 use crate::instance::Instance;
-use crate::log::clip;
+use crate::log::{Log, clip};
 use crate::options::PluginOptions;
 use crate::state::State;
 
@@ -93,6 +93,7 @@ impl WasmPolicy {
         }
         // The operator's grants were checked against the first registration, so that one stands.
         instance.state().registration = registration.clone();
+        instance.state().wasi.take_clock_read();
         instance.state().pools = options.pools.clone();
         instance.state().team.clone_from(&options.team);
         Ok(())
@@ -112,7 +113,14 @@ impl WasmPolicy {
         let hook = hook(hooks).as_ref().ok_or_else(missing)?;
         instance.meter.add_fuel(self.loaded.options.limits.fuel_per_call)?;
         instance.state().evaluation = Some(evaluation.clone());
+        instance.state().log.was_written = false;
         let result = instance.meter.run(|store| call(hook, store));
+        if instance.state().log.was_written {
+            evaluation.note(Read::Log);
+        }
+        if instance.state().wasi.take_clock_read() {
+            evaluation.now();
+        }
         // With this reference gone, the planner can add the next pick without copying the earlier ones.
         instance.state().evaluation = None;
         let answers = take(&mut instance.state().answers);
@@ -203,5 +211,14 @@ impl Policy for WasmPolicy {
             Some((instance, _)) => instance.usage(),
             None => Usage::new(0, 0, self.loaded.setup_log.clone()),
         }
+    }
+
+    fn resume(&mut self, evaluation: &Evaluation) -> bool {
+        let limits = self.loaded.options.limits;
+        let Some((instance, _)) = &mut self.running else { return false };
+        instance.state().log = Log::starting_with(&self.loaded.setup_log);
+        // Some languages free nothing, so an instance that has grown is replaced.
+        instance.state().memory.peak <= limits.memory / 4
+            && instance.meter.renew(limits, evaluation).is_ok()
     }
 }

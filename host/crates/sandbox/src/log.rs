@@ -11,13 +11,29 @@ pub(crate) struct Log {
     lines: Vec<LogLine>,
     warnings: Vec<String>,
     debug_lines: usize,
+    /// The plugin has said something since this was last cleared, even if only what it has said before.
+    pub(crate) was_written: bool,
     has_more_warnings: bool,
     /// What the plugin gave as the cause of a crash that it saw coming.
     pub(crate) last_words: Option<String>,
 }
 
 impl Log {
+    /// Makes a log that has these lines already.
+    pub(crate) fn starting_with(lines: &[LogLine]) -> Self {
+        let mut log = Self::default();
+        for line in lines {
+            match line {
+                LogLine::Warning(message) => log.warn(message.clone()),
+                LogLine::Debug(message) => log.debug(message.clone()),
+                _ => {}
+            }
+        }
+        log
+    }
+
     pub(crate) fn debug(&mut self, message: String) {
+        self.was_written = true;
         self.debug_lines += 1;
         if self.debug_lines <= MOST_DEBUG_LINES {
             self.lines.push(LogLine::Debug(clip(message)));
@@ -25,6 +41,7 @@ impl Log {
     }
 
     pub(crate) fn warn(&mut self, message: String) {
+        self.was_written = true;
         let message = clip(message);
         if self.warnings.contains(&message) {
             return;

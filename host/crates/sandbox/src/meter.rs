@@ -5,7 +5,7 @@ use mortise_engine::plan::{Evaluation, Failure};
 use mortise_engine::time::Time;
 use wasmtime::{CallHook, Engine, Store, StoreContextMut, Trap, UpdateDeadline};
 
-use crate::limits::{Limits, MOST_CALL_BYTES, OutOfTime};
+use crate::limits::{Limits, MOST_CALL_BYTES, OutOfTime, Stopwatch};
 use crate::log::clip;
 use crate::state::State;
 
@@ -38,6 +38,19 @@ impl Meter {
             Ok(UpdateDeadline::Continue(1))
         });
         Ok(Self { store, fuel })
+    }
+
+    /// Gives the store the fuel and the time of another pass.
+    pub(crate) fn renew(
+        &mut self,
+        limits: Limits,
+        evaluation: &Evaluation,
+    ) -> wasmtime::Result<()> {
+        self.fuel = limits.fuel_for(evaluation.cluster().counts());
+        let state = self.store.data_mut();
+        state.stopwatch = Stopwatch::new(limits.time);
+        state.wasi.set_clock(evaluation.now());
+        self.store.set_fuel(self.fuel)
     }
 
     pub(crate) fn add_fuel(&mut self, fuel: u64) -> Result<(), Failure> {

@@ -9,6 +9,7 @@ use mortise_engine::time::Time;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Result, format_err};
 
+use crate::imports::pod_classes::PodClasses;
 use crate::limits::{HostFuel, Limits, Memory, Stopwatch};
 use crate::log::Log;
 use crate::wasi::Wasi;
@@ -24,6 +25,7 @@ pub(crate) struct State {
     /// The setting that the plugin blames for refusing its settings.
     pub(crate) blamed: Option<String>,
     pub(crate) answers: Answers,
+    pub(crate) pod_classes: PodClasses,
     pub(crate) log: Log,
     pub(crate) host_fuel: HostFuel,
     pub(crate) memory: Memory,
@@ -59,6 +61,7 @@ impl State {
             granted_facts: Vec::new(),
             blamed: None,
             answers: Answers::default(),
+            pod_classes: PodClasses::default(),
             log: Log::default(),
             host_fuel: HostFuel::default(),
             memory: Memory::new(limits.memory),

@@ -4,7 +4,7 @@
 //! the plan, randomness has a fixed seed, and what is printed goes to the plugin's log.
 
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -26,6 +26,7 @@ pub(crate) struct Wasi {
     stdout: CapturedOutput,
     stderr: CapturedOutput,
     work: WorkCounter,
+    clock: StoppedClock,
 }
 
 impl Wasi {
@@ -41,10 +42,11 @@ impl Wasi {
             work: work.clone(),
         };
         let (stdout, stderr) = (printed(), printed());
+        let clock = StoppedClock::default();
         let context = WasiCtx::builder()
             .stdout(stdout.clone())
             .stderr(stderr.clone())
-            .wall_clock(StoppedClock(Duration::from_secs(now.timestamp().unsigned_abs())))
+            .wall_clock(clock.clone())
             .secure_random(random(1))
             .insecure_random(random(2))
             .insecure_random_seed(3)
@@ -53,7 +55,19 @@ impl Wasi {
             .allow_udp(false)
             .allow_ip_name_lookup(false)
             .build();
-        Self { context, stdout, stderr, work }
+        let wasi = Self { context, stdout, stderr, work, clock };
+        wasi.set_clock(now);
+        wasi
+    }
+
+    pub(crate) fn set_clock(&self, now: Time) {
+        self.clock.seconds.store(now.timestamp().unsigned_abs(), Ordering::Relaxed);
+    }
+
+    /// Returns whether the wall clock was read since the last call of this.
+    pub(crate) fn take_clock_read(&self) -> bool {
+        self.clock.was_read.load(Ordering::Relaxed)
+            && self.clock.was_read.swap(false, Ordering::Relaxed)
     }
 
     /// Returns the fuel for what was printed or drawn at random since the last call of this.
@@ -98,7 +112,11 @@ fn cause_of_abort(stderr: &str) -> String {
     }
 }
 
-struct StoppedClock(Duration);
+#[derive(Clone, Default)]
+struct StoppedClock {
+    seconds: Arc<AtomicU64>,
+    was_read: Arc<AtomicBool>,
+}
 
 impl HostWallClock for StoppedClock {
     fn resolution(&self) -> Duration {
@@ -106,7 +124,8 @@ impl HostWallClock for StoppedClock {
     }
 
     fn now(&self) -> Duration {
-        self.0
+        self.was_read.store(true, Ordering::Relaxed);
+        Duration::from_secs(self.seconds.load(Ordering::Relaxed))
     }
 }
 

@@ -3,18 +3,22 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use mortise_engine::cluster::Cluster;
+use mortise_engine::cluster::{Cluster, Text};
+use mortise_engine::loaded_config::LoadedConfig;
 use mortise_engine::plan::Progress;
-use mortise_engine::simulate::{Scenario, Simulation};
+use mortise_engine::simulate::{Departures, Scenario, departures};
+use mortise_engine::threads::on_plugin_threads;
 use mortise_engine::time::{Duration, Time, format_duration};
 
 use crate::planner::Planner;
 
-/// The spans that are simulated. The short ones come first, since most rollouts end soon and
-/// someone is waiting for the answer.
-const SPANS: [Duration; 3] = [Duration::hours(2), Duration::days(2), Duration::days(14)];
+/// How far ahead a rollout's end is looked for.
+const SPAN: Duration = Duration::days(14);
 
-/// How long all those simulations may take together.
+/// A simulation that has got less far than this says nothing of a rollout that has not ended in it.
+const LEAST_SPAN: Duration = Duration::hours(2);
+
+/// How long the simulation may take, since someone is waiting for the answer.
 const TIME_LIMIT: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// Why the end of a rollout cannot be predicted. Each message follows the word "because".
@@ -46,42 +50,42 @@ pub(super) fn expected_ends(
     rollouts: &[&Progress],
     at: Time,
 ) -> Vec<Result<Time, NoExpectedEnd>> {
-    let start = Instant::now();
-    let mut ends = vec![Err(NoExpectedEnd::TooSlow); rollouts.len()];
-    for span in SPANS {
-        if ends.iter().all(Result::is_ok) {
-            break;
-        }
-        let in_time = |_| {
-            if start.elapsed() < TIME_LIMIT {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
-            }
-        };
-        // Once the time is up, the answers from the shorter span stand.
-        let Ok(simulation) = planner.simulate(cluster, at, &Scenario::lasting(span), in_time)
-        else {
-            break;
-        };
-        for (end, rollout) in ends.iter_mut().zip(rollouts) {
-            *end = end_in(&simulation, cluster, rollout).ok_or(NoExpectedEnd::NotWithin { span });
-        }
+    if rollouts.is_empty() {
+        return Vec::new();
     }
-    ends
+    let start = Instant::now();
+    let in_time = |_| {
+        if start.elapsed() < TIME_LIMIT {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    };
+    let nodes = rollouts.iter().flat_map(|rollout| nodes_left(cluster, rollout)).cloned().collect();
+    let (LoadedConfig { settings, plugins, .. }, scenario) =
+        (&planner.loaded, Scenario::lasting(SPAN));
+    let simulate = || departures(cluster, settings, plugins, at, &scenario, nodes, in_time);
+    let Ok(Ok(Departures { ends, until })) = on_plugin_threads(simulate) else {
+        return vec![Err(NoExpectedEnd::TooSlow); rollouts.len()];
+    };
+    let end_of = |rollout: &&Progress| {
+        let mut latest = at;
+        for name in nodes_left(cluster, rollout) {
+            latest = match (ends.get(name), Duration::hours((until - at).num_hours())) {
+                (Some(Some(end)), _) => latest.max(*end),
+                // Nothing ends a drain that is stuck.
+                (Some(None), _) => return Err(NoExpectedEnd::NotWithin { span: SPAN }),
+                (None, span) if span < LEAST_SPAN => return Err(NoExpectedEnd::TooSlow),
+                (None, span) => return Err(NoExpectedEnd::NotWithin { span }),
+            };
+        }
+        Ok(latest)
+    };
+    rollouts.iter().map(end_of).collect()
 }
 
-/// Returns when the rollout's last node is gone, or `None` if one of them stays.
-fn end_in(simulation: &Simulation, cluster: &Cluster, rollout: &Progress) -> Option<Time> {
-    let disruptions = || simulation.under_way.iter().chain(&simulation.disruptions);
-    let mut latest = simulation.calendar.from;
-    for &node_index in &rollout.left {
-        let node = &cluster.nodes()[node_index];
-        // The simulation leaves out a NodeClaim that has no Node.
-        if node.object.is_some() {
-            let disruption = disruptions().find(|disruption| disruption.name == node.name)?;
-            latest = latest.max(disruption.end?);
-        }
-    }
-    Some(latest)
+/// Returns the names of a rollout's nodes. The simulation leaves out a NodeClaim that has no Node.
+fn nodes_left<'a>(cluster: &'a Cluster, rollout: &'a Progress) -> impl Iterator<Item = &'a Text> {
+    let nodes = rollout.left.iter().map(|node_index| &cluster.nodes()[*node_index]);
+    nodes.filter(|node| node.object.is_some()).map(|node| &node.name)
 }

@@ -278,9 +278,7 @@ impl Shell {
             Output::Plan(job) => {
                 drop(self.jobs.send(Box::new(|| Input::Planned(job.run().into()))))
             }
-            Output::Screen(screening) => {
-                drop(self.jobs.send(Box::new(|| Input::Screened(screening.run()))))
-            }
+
             Output::Report(report) => self.reporter.tell(report),
         }
     }

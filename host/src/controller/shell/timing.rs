@@ -91,7 +91,12 @@ impl Policy for Timed {
     }
 
     fn finish(&mut self) -> Usage {
+        self.metrics.count_plugin_time(&self.name, std::mem::take(&mut self.spent));
         self.policy.finish()
+    }
+
+    fn resume(&mut self, evaluation: &Evaluation) -> bool {
+        self.policy.resume(evaluation)
     }
 }
 

@@ -8,13 +8,20 @@ use super::{Cluster, Fact, Load, Node, NodeIndex, PdbIndex, Pod, Record, Snapsho
 impl Snapshot {
     /// Gives the nodes and pods their indexes, and drops every lookup that used the old ones.
     pub(super) fn number_nodes_and_pods(&mut self) {
-        self.node_of_pod.clear();
         for (index, node) in (0..).zip(&mut self.nodes) {
             node.index = NodeIndex::from_raw(index);
+        }
+        self.domains.take();
+        self.number_pods();
+    }
+
+    fn number_pods(&mut self) {
+        self.node_of_pod.clear();
+        for node in &mut self.nodes {
             node.first_pod = self.node_of_pod.len();
             self.node_of_pod.extend(std::iter::repeat_n(node.index, node.pods.len()));
         }
-        (self.ready_by_owner, self.by_pod_group, self.domains, self.evidence) = Default::default();
+        (self.ready_by_owner, self.by_pod_group, self.evidence) = Default::default();
     }
 }
 
@@ -35,6 +42,13 @@ impl Cluster {
         snapshot.number_nodes_and_pods();
         snapshot.counts.nodes = snapshot.nodes.len();
         result
+    }
+
+    /// Makes a change to the nodes that leaves their names and labels as they are.
+    pub(crate) fn edit_pods(&mut self, edit: impl FnOnce(&mut [Node])) {
+        let snapshot = Arc::make_mut(&mut self.0);
+        edit(&mut snapshot.nodes);
+        snapshot.number_pods();
     }
 
     pub(crate) fn add_pending_pods(&mut self, pods: Vec<Pod>) {

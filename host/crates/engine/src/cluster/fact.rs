@@ -63,6 +63,16 @@ impl Fact {
         Self { source: source.clone(), observed_at, value: json.map(FactValue::new), stale: None }
     }
 
+    /// Whether a plugin reads the same of both. Their values are not compared, but must be shared.
+    pub(crate) fn reads_the_same_as(&self, other: &Self) -> bool {
+        self.source == other.source
+            && match (&self.value, &other.value) {
+                (Ok(own), Ok(others)) => Arc::ptr_eq(own, others),
+                (Err(own), Err(others)) => own == others,
+                _ => false,
+            }
+    }
+
     pub fn read(&self) -> Result<&FactValue, FactUnavailable> {
         self.value.as_deref().map_err(|failure| FactUnavailable {
             name: self.source.name.clone(),

@@ -26,6 +26,7 @@ mod memory;
 mod node;
 mod node_class;
 mod node_state;
+mod node_version;
 mod origin;
 #[doc(hidden)]
 pub mod pauses;
@@ -79,6 +80,7 @@ pub(crate) use memory::{Memory, RememberedRollout};
 pub use node::{Condition, Node};
 pub(crate) use node::{Cordon, Machine, NodeClaim, NodeObject};
 pub(crate) use node_class::{ClassImages, ClassRef, NodeClass, SettingsFile};
+pub(crate) use node_version::NodeVersion;
 pub(crate) use origin::{Correction, Flaw, FlawKind, Origin, Spelling, StrayField, Workload};
 pub use pauses::{Pause, PauseRecord};
 pub(crate) use pdb::{Pdb, PdbIndex, Pdbs};

@@ -306,11 +306,15 @@ impl Node {
     /// Whether this node seems to be the replacement of `leaving`. No object links the two, but
     /// Karpenter taints the one and creates the other in one go.
     pub(crate) fn is_launched_for(&self, leaving: &Self) -> bool {
-        let (Some(created_at), Some(leaving_since)) = (self.created_at(), leaving.leaving_since())
-        else {
-            return false;
-        };
-        (created_at - leaving_since).abs() <= Duration::seconds(30)
+        self.is_launched_for_any(leaving.leaving_since().as_slice())
+    }
+
+    /// Whether it seems to replace a node that began to leave at one of these times, which are sorted.
+    pub(crate) fn is_launched_for_any(&self, starts: &[Time]) -> bool {
+        const WITHIN: Duration = Duration::seconds(30);
+        let Some(created_at) = self.created_at() else { return false };
+        let first = starts.partition_point(|start| created_at - *start > WITHIN);
+        starts.get(first).is_some_and(|start| *start - created_at <= WITHIN)
     }
 
     /// When the node's disruption began. It is `None` while only the taint shows the disruption,

@@ -138,12 +138,17 @@ impl Pod {
     /// What it is a part of, such as `shop/Deployment/web`: its owner, or the Deployment behind a
     /// ReplicaSet. A pod with no owner is its own, of the kind `Pod`.
     pub fn workload(&self) -> String {
-        let (kind, name) = match (self.deployment_name(), self.owner()) {
+        let (kind, name) = self.kind_and_name_of_workload();
+        format!("{}/{kind}/{name}", self.namespace)
+    }
+
+    #[doc(hidden)]
+    pub fn kind_and_name_of_workload(&self) -> (&str, &str) {
+        match (self.deployment_name(), self.owner()) {
             (Some(deployment), _) => ("Deployment", deployment),
             (None, Some(owner)) => (&*owner.kind, &*owner.name),
             (None, None) => ("Pod", self.name()),
-        };
-        format!("{}/{kind}/{name}", self.namespace)
+        }
     }
 
     /// A Deployment names its ReplicaSets by its own name and the hash of the pod template.

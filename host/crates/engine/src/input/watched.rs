@@ -4,7 +4,7 @@ use super::decode::Decoder;
 use super::piece::{Format, Piece, Role};
 use super::raw::{Body, Object};
 use super::{Fault, Position};
-use crate::cluster::{DISRUPTED_TAINT, Field, Gate, Kind, NodeClaim, Objects, Pdb, Pod, Text};
+use crate::cluster::{DISRUPTED_TAINT, Field, Gate, Kind, Objects, Pdb, Pod, Text};
 
 /// After this many objects the decoder starts anew, or it would keep every name it ever saw.
 const MOST_OBJECTS: usize = 50_000;
@@ -75,25 +75,6 @@ impl Watched {
         }
     }
 
-    /// Whether the two differ only in what follows the coming and going of pods.
-    pub fn differs_by_routine(&self, other: &Self) -> bool {
-        let without_pod_activity = |claim: &NodeClaim| {
-            let mut claim = NodeClaim { last_pod_event: None, ..claim.clone() };
-            let conditions = claim.machine.conditions.iter().cloned();
-            claim.machine.conditions =
-                conditions.filter(|condition| &*condition.name != "Consolidatable").collect();
-            claim
-        };
-        match (&self.0.body, &other.0.body) {
-            (Body::NodeClaim(one), Body::NodeClaim(other)) => {
-                without_pod_activity(one) == without_pod_activity(other)
-            }
-            (Body::Pod(_), Body::Pod(_)) => true,
-            (Body::Pdb(one), Body::Pdb(other)) => one.selector == other.selector,
-            _ => false,
-        }
-    }
-
     /// Whether it is a pod that mortise may write to.
     pub fn is_opted_in(&self) -> bool {
         matches!(&self.0.body, Body::Pod(pod) if pod.opted_in.is_some())
@@ -122,7 +103,7 @@ impl Watched {
         if let Body::Pdb(pdb) = &self.0.body { Some(pdb) } else { None }
     }
 
-    /// An annotation of a Node, a NodeClaim, a NodePool or a Pod. Other kinds give `None`.
+    /// An annotation of a Node, a a NodePool or a Pod. Other kinds give `None`.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         match &self.0.body {
             Body::Node(node) => node.machine.annotations.get(key),

@@ -1,16 +1,19 @@
 //! What a policy sees of the plan that is being made.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
 use index_vec::IndexVec;
 
 use super::Failure;
+use super::reads::{Read, Reads};
 use super::survey::AnnotationsRead;
-use crate::cluster::{Cluster, Fact, FactSource, FactValue, Node, NodeIndex, PerNode, Pod, Reason};
+use crate::cluster::{
+    Cluster, Fact, FactSource, FactValue, Node, NodeIndex, PerNode, Pod, PoolIndex, Reason,
+};
 use crate::rules::{Command, Disruption, Drain, Rollout, Situation};
-use crate::time::Time;
+use crate::time::{Time, round_up};
 
 index_vec::define_index_type! {
     /// The index of a fact among those of the config.
@@ -34,6 +37,10 @@ struct View {
 struct State {
     situation: Arc<Situation>,
     picks: Vec<Disruption>,
+    /// This changes whenever `picks` does.
+    picks_version: u32,
+    /// The time of the plan, in seconds since 1970.
+    second: i64,
     is_picked: PerNode<bool>,
     /// For each node, whether it is ready and not leaving. This spares a look at the node for each
     /// replica.
@@ -57,14 +64,6 @@ struct PickedWorkloads {
     workloads: HashSet<String>,
 }
 
-/// What a policy has read, which the planner looks at after each call.
-#[derive(Debug, Default)]
-struct Reads {
-    were_picks_read: AtomicBool,
-    /// Bit `n` is set once the fact at index `n` has been read.
-    facts_read: AtomicU64,
-}
-
 impl Evaluation {
     pub(super) fn new(situation: Arc<Situation>, sources: &[Arc<FactSource>]) -> Self {
         let fact = |source: &Arc<FactSource>| {
@@ -76,6 +75,8 @@ impl Evaluation {
         let state = State {
             is_serving: situation.cluster.nodes().iter().map(is_serving).collect(),
             picks: Vec::new(),
+            picks_version: 0,
+            second: situation.now.timestamp(),
             is_picked: situation.cluster.per_node(false),
             reasons: situation.cluster.per_node(Vec::new()),
             commands: situation.cluster.per_node(None),
@@ -109,32 +110,100 @@ impl Evaluation {
         Self(Arc::new(View { state: self.0.state.clone(), reads: Arc::default() }))
     }
 
-    /// The time that the plan is for.
+    pub(super) fn reads(&self) -> &Reads {
+        &self.0.reads
+    }
+
+    /// Notes a read that the evaluation cannot see for itself.
+    #[doc(hidden)]
+    pub fn note(&self, read: Read) {
+        self.0.reads.note(read);
+    }
+
+    fn situation(&self) -> &Situation {
+        self.note(Read::Cluster);
+        &self.0.state.situation
+    }
+
+    /// The time that the plan is for. An answer that has read it is kept for that second only.
     pub fn now(&self) -> Time {
+        self.0.reads.note_seconds(self.0.state.second..self.0.state.second + 1);
         self.0.state.situation.now
+    }
+
+    /// Whether the plan is for this time or a later one. An answer is kept for as long as that stays so.
+    pub fn has_passed(&self, time: Time) -> bool {
+        self.has_second_passed(round_up(time).timestamp())
+    }
+
+    #[doc(hidden)]
+    pub fn has_second_passed(&self, second: i64) -> bool {
+        let has_passed = second <= self.0.state.second;
+        self.0.reads.note_seconds(if has_passed { second..i64::MAX } else { i64::MIN..second });
+        has_passed
+    }
+
+    /// Returns the time in seconds without noting the read, so no answer may rest on it.
+    #[doc(hidden)]
+    pub fn second_unwatched(&self) -> i64 {
+        self.0.state.second
     }
 
     /// The cluster.
     pub fn cluster(&self) -> &Cluster {
+        &self.situation().cluster
+    }
+
+    /// Returns the cluster without noting the read. The caller notes what it reads of it.
+    #[doc(hidden)]
+    pub fn cluster_unwatched(&self) -> &Cluster {
         &self.0.state.situation.cluster
+    }
+
+    /// Notes that this much of a node is read.
+    #[doc(hidden)]
+    pub fn note_of(&self, node: &Node, read: Read) {
+        self.0.reads.note_of(node.index, read);
+    }
+
+    #[doc(hidden)]
+    pub fn note_label(&self, node: &Node, key: &str) {
+        self.0.reads.note_label(node.index, key);
+    }
+
+    /// Notes that a pool's name is read.
+    #[doc(hidden)]
+    pub fn note_name_of(&self, pool: PoolIndex) {
+        let asked = self.cluster_unwatched().nodes().get(self.0.reads.asked().index());
+        let is_own = asked.is_some_and(|node| node.pool == Some(pool));
+        self.note(if is_own { Read::Pool } else { Read::Cluster });
+    }
+
+    fn note_picks_of_all_pools(&self) {
+        self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
+        self.note(Read::Picks);
     }
 
     /// The picks so far, forceful ones included, in order.
     pub fn picks(&self) -> &[Disruption] {
-        self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
+        self.note_picks_of_all_pools();
         &self.0.state.picks
     }
 
-    /// Returns the picks without noting the read, so the reader is not taken for a rate limit that
-    /// spans pools.
+    /// Returns the picks to a reader that is not to be taken for a rate limit that spans pools.
     #[doc(hidden)]
     pub fn picks_unwatched(&self) -> &[Disruption] {
+        self.note(Read::Picks);
         &self.0.state.picks
+    }
+
+    pub(super) fn picks_version(&self) -> u32 {
+        self.0.state.picks_version
     }
 
     /// Whether a node is among the picks so far.
     pub fn is_picked(&self, node: &Node) -> bool {
-        self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
+        self.note_picks_of_all_pools();
         self.0.state.is_picked.get(node.index) == Some(&true)
     }
 
@@ -144,12 +213,13 @@ impl Evaluation {
 
     /// What a node costs in an hour. `None` where no catalog has its type, zone and capacity type.
     pub fn price(&self, node: &Node) -> Option<f64> {
-        self.0.state.situation.price(node)
+        self.situation().price(node)
     }
 
     /// In a veto: what Karpenter would do to take the node for the reason that is asked about.
     /// `None` where no such move is known, which the controller also asks about.
     pub fn command(&self, node: &Node, reason: &Reason) -> Option<&Command> {
+        self.note(Read::Command);
         let known = self.0.state.commands.get(node.index)?.as_deref();
         let command = known.filter(|command| command.reason == *reason);
         // The commands that replace a node are worked out only on demand. The picker sees this flag,
@@ -163,6 +233,7 @@ impl Evaluation {
     /// Returns the command that the vetoes were last shown for a node, whatever its reason.
     #[doc(hidden)]
     pub fn command_shown(&self, node: NodeIndex) -> Option<&Arc<Command>> {
+        self.note(Read::Command);
         self.0.state.commands.get(node)?.as_ref()
     }
 
@@ -173,32 +244,35 @@ impl Evaluation {
     /// The graceful reasons that apply to a node, apart from `Underutilized`, which depends on
     /// the picks. Plugin reasons show once every policy has proposed its own.
     pub fn reasons(&self, node: &Node) -> &[Reason] {
+        self.note_of(node, Read::Reasons);
+        self.reasons_unwatched(node)
+    }
+
+    pub(super) fn reasons_unwatched(&self, node: &Node) -> &[Reason] {
         self.0.state.reasons.get(node.index).map_or(&[], Vec::as_slice)
     }
 
     /// The disruptions that began before this plan, oldest first.
     pub fn history(&self) -> &[Disruption] {
-        self.0.state.situation.history()
+        self.situation().history()
     }
 
     /// From when on [`Self::history`] has every graceful disruption and spot interruption. Other
     /// kinds show only while the node exists, and a gone node's plugin reason shows as `Drifted`.
     pub fn history_known_since(&self) -> Time {
-        self.0.state.situation.history_known_since()
+        self.situation().history_known_since()
     }
 
     /// The end of the latest stretch in which the controller was not watching, so that
     /// [`Self::history`] may lack disruptions. A rate limit should count it as spent.
     pub fn history_gap_end(&self) -> Option<Time> {
-        self.0.state.situation.history_gap_end()
+        self.situation().history_gap_end()
     }
 
     /// Whether one of Karpenter's blockers, such as a PDB, holds a node for a reason. Budgets,
     /// waiting times and vetoes do not count.
     pub fn is_blocked(&self, node: &Node, reason: &Reason) -> bool {
-        self.0
-            .state
-            .situation
+        self.situation()
             .blockers(node, reason)
             .iter()
             .any(|blocker| !blocker.is_a_wait() && !blocker.is_ours())
@@ -206,13 +280,13 @@ impl Evaluation {
 
     /// Whether a pod has a `karpenter.sh/do-not-disrupt` that is in force now.
     pub fn is_protected(&self, pod: &Pod) -> bool {
-        self.0.state.situation.is_protected(pod)
+        self.situation().is_protected(pod)
     }
 
     /// The drain of a graceful disruption that starts now, at the worst: every pod uses all of its
     /// grace, and no PDB gives way. For a node that is deleted already, its real one.
     pub fn drain(&self, node: &Node) -> &Drain {
-        self.0.state.situation.drain(node)
+        self.situation().drain(node)
     }
 
     /// Since when one of [`Self::reasons`] has applied to a node. Without the controller's history,
@@ -221,12 +295,14 @@ impl Evaluation {
         if !self.reasons(node).contains(reason) {
             return None;
         }
+        // Only drift leaves its time on the node's own objects.
+        self.note_of(node, if *reason == Reason::Drifted { Read::Node } else { Read::Cluster });
         self.0.state.situation.reason_since(node, reason)
     }
 
     /// Returns since when a team's policy has held a node against `Underutilized`, as the controller remembers.
     pub(super) fn underutilized_since(&self, node: &Node) -> Option<Time> {
-        self.0.state.situation.reason_since(node, &Reason::Underutilized)
+        self.situation().reason_since(node, &Reason::Underutilized)
     }
 
     /// The rollout of the pool of this name, while any of its nodes has drifted.
@@ -256,7 +332,7 @@ impl Evaluation {
         if picked.workloads.contains(&workload) {
             return Some(self.now());
         }
-        self.0.state.situation.moved_at(&workload)
+        self.situation().moved_at(&workload)
     }
 
     /// A fact that the policy has registered. The tree is built once for each value of the fact.
@@ -279,13 +355,24 @@ impl Evaluation {
     /// Returns a fact, and notes that the policy has read it.
     #[doc(hidden)]
     pub fn read_fact(&self, fact_index: FactIndex) -> &Fact {
-        self.0.reads.facts_read.fetch_or(1 << fact_index.index(), Ordering::Relaxed);
+        self.note_facts(1 << fact_index.index());
         &self.0.state.facts[fact_index]
+    }
+
+    /// Notes the facts of these bits as read.
+    pub(super) fn note_facts(&self, facts: u64) {
+        if facts != 0 {
+            self.0.reads.facts.fetch_or(facts, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn facts_unwatched(&self) -> &[Fact] {
+        &self.0.state.facts.raw
     }
 
     /// Returns the facts that were read since the last call.
     pub(super) fn take_facts_read(&self) -> impl Iterator<Item = &Fact> {
-        let (facts, noted) = (&self.0.state.facts, &self.0.reads.facts_read);
+        let (facts, noted) = (&self.0.state.facts, &self.0.reads.facts);
         // This runs after every call of a hook, so the atomic swap is spared where it can be.
         let read = if facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
         let was_read = move |fact_index: FactIndex| read & (1 << fact_index.index()) != 0;
@@ -298,13 +385,14 @@ impl Evaluation {
     /// Returns each pool's rollout, by the pool's index.
     #[doc(hidden)]
     pub fn rollouts(&self) -> &[Option<Rollout>] {
-        self.0.state.situation.rollouts()
+        self.situation().rollouts()
     }
 
     /// Whether the node at this index is ready, and neither leaving nor picked.
     #[doc(hidden)]
     pub fn keeps_serving(&self, node: NodeIndex) -> bool {
-        self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
+        self.note_picks_of_all_pools();
+        self.note(Read::Cluster);
         self.0.state.is_serving[node] && !self.0.state.is_picked[node]
     }
 
@@ -329,6 +417,7 @@ impl Evaluation {
     /// Takes back all but the first `count` picks, and returns whether any was taken back.
     pub(super) fn keep_picks(&mut self, count: usize) -> bool {
         let state = self.state_mut();
+        state.picks_version += 1;
         let later = state.picks.split_off(count);
         for node in later.iter().filter_map(|pick| pick.node) {
             state.is_picked[node] = false;
@@ -341,6 +430,7 @@ impl Evaluation {
         let pick = Disruption::of(node, Some(reason), self.now());
         let state = self.state_mut();
         state.picks.push(pick);
+        state.picks_version += 1;
         state.is_picked[node.index] = true;
     }
 }

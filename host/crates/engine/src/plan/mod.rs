@@ -4,8 +4,9 @@
 //! budget or one of Karpenter's blockers.
 //!
 //! `picking` decides each node's verdict, asking the plugins through `plugin_calls`. `pass` runs it
-//! again when a plugin crashes, and `notes` and `warning` add what changes no verdict. `steering`
-//! turns a plan into permits and holds for the controller.
+//! again when a plugin crashes, and `notes` and `warning` add what changes no verdict. `kept` answers
+//! for a plugin where its inputs are unchanged. `steering` turns a plan into permits and holds for the
+//! controller.
 
 #[doc(hidden)]
 pub mod calendar;
@@ -13,6 +14,7 @@ mod checklist;
 mod error;
 mod evaluation;
 mod explanation;
+mod kept;
 #[doc(hidden)]
 pub mod kubelets;
 mod left_behind;
@@ -24,6 +26,7 @@ mod picking;
 mod plugin_calls;
 mod pods;
 mod policy;
+mod reads;
 mod running_plugin;
 mod shadows;
 mod steering;
@@ -52,10 +55,11 @@ pub use policy::{
     Answers, Failure, Hook, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating,
     Registration, Ruling, Said, Usage,
 };
+pub use reads::Read;
 pub use steering::{
-    Ask, Baseline, HoldCause, Intent, NodeTurn, Progress, Steering, SteeringOptions, progress,
+    Ask, HoldCause, Intent, NodeTurn, Progress, Steering, SteeringOptions, progress,
 };
-pub(crate) use steering::{bound_by, breaches, screen, steer};
+pub(crate) use steering::{bound_by, breaches, steer};
 pub use survey::annotations_read;
 pub use timeline::{EndCause, Timeline, timeline};
 pub use warning::Warning;
@@ -69,6 +73,7 @@ use explanation::Trace;
 pub(crate) use pass::Pass;
 use picking::Detail;
 pub(crate) use picking::{Inquiry, inquire};
+pub(crate) use plugin_calls::Finished;
 pub(crate) use running_plugin::Halt;
 
 pub(crate) fn plan(
@@ -160,7 +165,7 @@ pub(crate) fn in_mode(plugins: &[Plugin], mode: Mode) -> Vec<&Plugin> {
     plugins.iter().filter(|plugin| plugin.mode == mode).collect()
 }
 
-/// Makes a whole plan. The trace is empty unless `detail` names a node.
+/// Makes a plan in as much detail as is asked for. The trace is empty unless `detail` names a node.
 fn plan_following(
     situation: &Arc<Situation>,
     settings: &Settings,
@@ -172,13 +177,15 @@ fn plan_following(
     let Pass { mut nodes, commands, plugins: finished, trace } =
         Pass::run(situation, settings, &enforced, detail)?;
     let mut outcomes = finished.into_outcomes();
-    notes::add(situation, settings, &mut nodes);
-    notes::add_exceptions(situation, plugins, &mut nodes);
-    // During an upgrade two versions of Karpenter run, and either may come to lead.
-    for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
-        let situation = Arc::new(situation.with(cluster, &other));
-        let pass = Pass::run(&situation, settings, &enforced, Detail::Verdicts)?;
-        notes::add_upgrade_doubts(&mut nodes, &pass.nodes, other.version);
+    if !detail.is_only_verdicts() {
+        notes::add(situation, settings, &mut nodes);
+        notes::add_exceptions(situation, plugins, &mut nodes);
+        // During an upgrade two versions of Karpenter run, and either may come to lead.
+        for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
+            let situation = Arc::new(situation.with(cluster, &other));
+            let pass = Pass::run(&situation, settings, &enforced, Detail::Verdicts)?;
+            notes::add_upgrade_doubts(&mut nodes, &pass.nodes, other.version);
+        }
     }
 
     let shadows = shadows::try_all(situation, settings, plugins, detail, &nodes, &mut outcomes)?;

@@ -103,7 +103,7 @@ impl<'a> PluginCalls<'a> {
     /// it starts anew.
     pub(super) fn forget_picks(&mut self) {
         for running in &mut self.plugins {
-            if running.counts_picks {
+            if running.has_read_picks {
                 running.forget();
             }
         }

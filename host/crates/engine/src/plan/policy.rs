@@ -1,8 +1,9 @@
 //! How the planner sees a plugin, be it WebAssembly or plain Rust.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use super::kept::{KeepingPolicy, Kept};
 use super::{Checklist, Evaluation};
 use crate::cluster::{Field, Node, Reason, Text};
 use crate::rules::{PoolSet, PreparationStep};
@@ -80,6 +81,12 @@ pub trait Policy {
     /// Called at the end of a pass, for the plan's account of the plugin.
     fn finish(&mut self) -> Usage {
         Usage::default()
+    }
+
+    /// Prepares a policy that has finished for another pass, and returns whether it can serve one.
+    #[doc(hidden)]
+    fn resume(&mut self, evaluation: &Evaluation) -> bool {
+        false
     }
 }
 
@@ -160,6 +167,11 @@ pub struct Registration {
     pub facts: Vec<Text>,
     #[doc(hidden)]
     pub troubles_after: Option<Duration>,
+    #[doc(hidden)]
+    pub keeps_no_notes: bool,
+    /// It tells the evaluation which parts of a node it reads. Otherwise it is taken to read them all.
+    #[doc(hidden)]
+    pub tells_reads: bool,
     /// The error of the first malformed field, which the loader reports.
     #[doc(hidden)]
     pub fault: Option<String>,
@@ -224,6 +236,13 @@ impl Registration {
         self
     }
 
+    /// Promises that no answer depends on an earlier call. A simulation and the controller then keep
+    /// each answer until something that its call has read changes.
+    pub fn keep_no_notes(mut self) -> Self {
+        self.keeps_no_notes = true;
+        self
+    }
+
     /// A rollout's trouble that has lasted this long is remembered once its node or pod is gone.
     pub fn remember_troubles(mut self, after: Duration) -> Self {
         self.troubles_after = Some(after);
@@ -232,7 +251,7 @@ impl Registration {
 }
 
 /// The answer of [`Policy::reasons`].
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub struct Proposals {
     pub(crate) proposed: Vec<(Reason, String)>,
     pub(crate) failure: Option<String>,
@@ -261,7 +280,7 @@ impl Proposals {
 }
 
 /// The answer of [`Policy::veto`]. Saying nothing allows the disruption.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub struct Ruling {
     pub(crate) denial: Option<(String, Option<Time>)>,
     pub(crate) stop: Option<String>,
@@ -297,7 +316,7 @@ impl Ruling {
 }
 
 /// The answer of [`Policy::score`]. Saying nothing scores 0.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub struct Rating {
     pub(crate) score: i32,
     pub(crate) failure: Option<String>,
@@ -360,7 +379,7 @@ pub enum Said {
 }
 
 /// The soonest of the times given.
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
 pub(crate) struct AskAgain(pub(crate) Option<Time>);
 
 impl AskAgain {
@@ -448,7 +467,7 @@ pub enum OnError {
 }
 
 /// Makes a policy for one pass. Without an evaluation, it will only be asked to finish.
-type Fresh = dyn Fn(Option<&Evaluation>) -> Box<dyn Policy + Send> + Send + Sync;
+pub(super) type Fresh = dyn Fn(Option<&Evaluation>) -> Box<dyn Policy + Send> + Send + Sync;
 
 /// A policy, and how the operator has enabled it.
 #[derive(Clone)]
@@ -492,6 +511,9 @@ pub struct Plugin {
     pub named_in_settings: Vec<String>,
     #[doc(hidden)]
     pub fresh: Arc<Fresh>,
+    /// What one pass leaves for the next. It is `None` unless [`Self::keeping_answers`] has made this.
+    #[doc(hidden)]
+    pub kept: Option<Arc<Mutex<Kept>>>,
 }
 
 impl Plugin {
@@ -522,6 +544,7 @@ impl Plugin {
             load_error: None,
             named_in_settings: Vec::new(),
             fresh: Arc::new(fresh),
+            kept: None,
         }
     }
 
@@ -550,6 +573,21 @@ impl Plugin {
         Self {
             pools: PoolSet::Only(names.into_iter().map(|name| name.as_ref().into()).collect()),
             ..self
+        }
+    }
+
+    /// Has the plugin's answers kept from one plan to the next, if it has promised to keep no notes.
+    #[doc(hidden)]
+    pub fn keeping_answers(self) -> Self {
+        Self { kept: Some(Arc::default()), ..self }
+    }
+
+    /// Makes the policy for one pass.
+    pub(super) fn start(&self, evaluation: &Evaluation) -> Box<dyn Policy + Send> {
+        if self.registration.keeps_no_notes {
+            Box::new(KeepingPolicy::new(self, evaluation))
+        } else {
+            (self.fresh)(Some(evaluation))
         }
     }
 

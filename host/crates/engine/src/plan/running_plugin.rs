@@ -9,7 +9,7 @@ use super::explanation::{PluginAnswer, Trace};
 use super::policy::AskAgain;
 use super::{
     Checklist, Evaluation, FactRead, Failure, Hook, LogLine, OnError, PlanError, Plugin,
-    PluginFailure, PluginOutcome, Policy, Proposals, Rating, Registration, Ruling, Said,
+    PluginFailure, PluginOutcome, Policy, Proposals, Rating, Read, Registration, Ruling, Said,
 };
 use crate::cluster::{Fact, Node, NodeIndex, Reason, Text};
 use crate::rules::{Blocker, PreparationStep};
@@ -49,7 +49,7 @@ pub(super) struct HookFailed {
 struct Answered<T> {
     answer: T,
     ask_again: AskAgain,
-    /// The answer would let a node go that is not under way yet.
+    /// The answer would let its node go, or begin something for it.
     opens: bool,
     /// A part of the plugin has failed with this message, and the answer is that of the rest.
     failure: Option<String>,
@@ -77,6 +77,8 @@ pub(super) struct RunningPlugin<'a> {
     pub(super) allows_until: HashMap<NodeIndex, Time>,
     /// The plugin's veto has looked at the picks, as a rate limit does.
     pub(super) counts_picks: bool,
+    /// Some hook has looked at the picks, if only at those of one pool.
+    pub(super) has_read_picks: bool,
     /// The fact whose lack made the latest answer fail.
     lacked_fact: Option<Text>,
     /// A stale fact that it has read. It may keep what it reads, so each later answer may rest on that.
@@ -110,6 +112,7 @@ impl<'a> RunningPlugin<'a> {
             answer_lasts_until: None,
             allows_until: HashMap::default(),
             counts_picks: false,
+            has_read_picks: false,
             lacked_fact: None,
             stale_fact: None,
             partial_failure: None,
@@ -124,6 +127,7 @@ impl<'a> RunningPlugin<'a> {
     pub(super) fn restart(&mut self) {
         (self.unasked, self.vetoes, self.traced) = Default::default();
         if self.crash().is_none() {
+            self.forget();
             *self = Self::new(self.plugin);
         }
     }
@@ -169,22 +173,24 @@ impl<'a> RunningPlugin<'a> {
             if !plugin.applies_to(node, evaluation.now()) {
                 continue;
             }
-            let answer = self.ask(Hook::Reasons, evaluation, question_index, node, |policy| {
-                let mut answer = Proposals::default();
-                policy.reasons(evaluation, node, &mut answer)?;
-                let Proposals { proposed, ask_again, failure } = answer;
-                if let Some(reason) = proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
-                    return Err(Failure::Crash(format!(
-                        "it proposed {:?}, which it did not register",
-                        reason.name()
-                    )));
-                }
-                // A node that is marked for one of these reasons is under way already.
-                let is_its_mark =
-                    |(reason, _): &(Reason, String)| node.mark().as_ref() == Some(reason);
-                let opens = !proposed.is_empty() && !proposed.iter().any(is_its_mark);
-                Ok(Answered { answer: proposed, ask_again, opens, failure })
-            });
+            let answer =
+                self.ask(Hook::Reasons, evaluation, question_index, node, None, |policy| {
+                    let mut answer = Proposals::default();
+                    policy.reasons(evaluation, node, &mut answer)?;
+                    let Proposals { proposed, ask_again, failure } = answer;
+                    if let Some(reason) = proposed.iter().map(|(reason, _)| reason).find(is_foreign)
+                    {
+                        return Err(Failure::Crash(format!(
+                            "it proposed {:?}, which it did not register",
+                            reason.name()
+                        )));
+                    }
+                    // A node that is marked for one of these reasons is under way already.
+                    let is_its_mark =
+                        |(reason, _): &(Reason, String)| node.mark().as_ref() == Some(reason);
+                    let opens = !proposed.is_empty() && !proposed.iter().any(is_its_mark);
+                    Ok(Answered { answer: proposed, ask_again, opens, failure })
+                });
             let Some(answer) = answer else { break };
             if trace.follows(node) {
                 let said = answer.clone().map(|reasons| Said::Proposes { reasons });
@@ -214,22 +220,23 @@ impl<'a> RunningPlugin<'a> {
             if !plugin.applies_to(node, evaluation.now()) {
                 continue;
             }
-            let score = self.ask(Hook::Score, evaluation, question_index, node, |policy| {
-                let mut answer = Rating::default();
-                policy.score(evaluation, node, reason, &mut answer)?;
-                if !SCORES.contains(&answer.score) {
-                    return Err(Failure::Node(format!(
-                        "its score {} is not from -100 to 100",
-                        answer.score
-                    )));
-                }
-                Ok(Answered {
-                    answer: answer.score,
-                    ask_again: answer.ask_again,
-                    opens: false,
-                    failure: answer.failure,
-                })
-            });
+            let score =
+                self.ask(Hook::Score, evaluation, question_index, node, Some(reason), |policy| {
+                    let mut answer = Rating::default();
+                    policy.score(evaluation, node, reason, &mut answer)?;
+                    if !SCORES.contains(&answer.score) {
+                        return Err(Failure::Node(format!(
+                            "its score {} is not from -100 to 100",
+                            answer.score
+                        )));
+                    }
+                    Ok(Answered {
+                        answer: answer.score,
+                        ask_again: answer.ask_again,
+                        opens: false,
+                        failure: answer.failure,
+                    })
+                });
             let Some(score) = score else { break };
             if trace.follows(node) {
                 let said = |score| Said::Scores { score, weight: plugin.weight };
@@ -256,18 +263,17 @@ impl<'a> RunningPlugin<'a> {
             {
                 continue;
             }
-            let (answer, has_read_picks) = evaluation.watching_picks(|| {
-                self.ask(Hook::Veto, evaluation, question_index, node, |policy| {
+            let (answer, counts_picks) = evaluation.watching_picks(|| {
+                self.ask(Hook::Veto, evaluation, question_index, node, Some(reason), |policy| {
                     let mut answer = Ruling::default();
                     policy.veto(evaluation, node, reason, &mut answer)?;
                     let (ask_again, failure) = (answer.ask_again, answer.failure.take());
                     let answer = apply_max_hold(answer, plugin, evaluation, node, reason);
-                    let is_under_way = node.has_turn_for(reason) || node.is_leaving();
-                    let opens = !matches!(answer, Said::Denies { .. }) && !is_under_way;
+                    let opens = !matches!(answer, Said::Denies { .. });
                     Ok(Answered { answer, ask_again, opens, failure })
                 })
             });
-            self.counts_picks |= has_read_picks;
+            self.counts_picks |= counts_picks;
             let Some(answer) = answer else { break };
             if trace.follows(node) {
                 self.record(Hook::Veto, Some(reason), answer.clone());
@@ -310,19 +316,24 @@ impl<'a> RunningPlugin<'a> {
         if !plugin.prepares(node, evaluation.now()) {
             return Some(Ok(Vec::new()));
         }
-        let answer =
-            self.ask(Hook::Prepare, evaluation, QuestionIndex::new(0), node, |policy| {
+        let answer = self.ask(
+            Hook::Prepare,
+            evaluation,
+            QuestionIndex::new(0),
+            node,
+            Some(reason),
+            |policy| {
                 let mut checklist = Checklist::default();
                 policy.prepare(evaluation, node, reason, &mut checklist)?;
                 // A step that is missing lets a node go, and one that is there begins something.
-                let is_under_way = node.has_turn_for(reason) || node.is_leaving();
                 Ok(Answered {
                     ask_again: checklist.ask_again,
                     answer: checklist.into_steps(plugin, node)?,
-                    opens: !is_under_way,
+                    opens: true,
                     failure: None,
                 })
-            })?;
+            },
+        )?;
         if trace.follows(node) {
             self.record(
                 Hook::Prepare,
@@ -372,7 +383,7 @@ impl<'a> RunningPlugin<'a> {
     }
 
     fn started(&mut self, evaluation: &Evaluation) -> &mut dyn Policy {
-        self.policy.get_or_insert_with(|| (self.plugin.fresh)(Some(evaluation))).as_mut()
+        self.policy.get_or_insert_with(|| self.plugin.start(evaluation)).as_mut()
     }
 
     /// Calls one hook, and applies the rules for failures. Returns `None` if the pass has to halt.
@@ -382,6 +393,7 @@ impl<'a> RunningPlugin<'a> {
         evaluation: &Evaluation,
         question_index: QuestionIndex,
         node: &Node,
+        reason: Option<&Reason>,
         call: impl FnOnce(&mut dyn Policy) -> Result<Answered<T>, Failure>,
     ) -> Option<Result<T, HookFailed>> {
         (self.answer_lasts_until, self.partial_failure) = (None, None);
@@ -395,8 +407,13 @@ impl<'a> RunningPlugin<'a> {
             is_crash,
             more: 0,
         };
-        let answer = call(self.started(evaluation));
-        let halt = match self.check_facts_read(evaluation, answer) {
+        let policy = self.started(evaluation);
+        evaluation.reads().begin_call(node.index);
+        let answer = call(policy);
+        self.has_read_picks |= evaluation.reads().has(Read::Picks);
+        let is_under_way =
+            || reason.is_some_and(|reason| node.has_turn_for(reason) || node.is_leaving());
+        let halt = match self.check_facts_read(evaluation, answer, is_under_way) {
             Ok(Answered { answer, ask_again, failure: partial_failure, .. }) => {
                 if let Some(message) = &partial_failure {
                     self.note_failure(failure(message.clone(), false));
@@ -439,11 +456,12 @@ impl<'a> RunningPlugin<'a> {
     }
 
     /// A hook that read a failed fact has failed, unless it has reported that as the failure of a part. So has one that
-    /// would open something on a stale fact.
+    /// would open something on a stale fact, for a node that is not under way yet.
     fn check_facts_read<T>(
         &mut self,
         evaluation: &Evaluation,
         mut answer: Result<Answered<T>, Failure>,
+        is_under_way: impl FnOnce() -> bool,
     ) -> Result<Answered<T>, Failure> {
         self.lacked_fact = None;
         for fact in evaluation.take_facts_read() {
@@ -478,6 +496,7 @@ impl<'a> RunningPlugin<'a> {
         }
         if let Some(Fact { source, stale: Some(cause), .. }) = &self.stale_fact
             && answer.as_ref().is_ok_and(|answered| answered.opens)
+            && !is_under_way()
         {
             self.lacked_fact = Some(source.name.clone());
             return Err(Failure::Node(format!(

@@ -132,11 +132,29 @@ impl Disruption {
     }
 }
 
-/// Works out the disruption of a leaving node from what the objects tell.
+/// Returns the record's latest entry for each leaving node, by the name of its NodeClaim.
+pub(super) fn entries_of_leaving(cluster: &Cluster) -> HashMap<&str, Option<&Recorded>> {
+    let leaving = cluster.nodes().iter().filter(|node| node.is_leaving());
+    let mut entries =
+        HashMap::from_iter(leaving.filter_map(Node::claim_name).map(|name| (name, None)));
+    if let Some(record) = cluster.record()
+        && !entries.is_empty()
+    {
+        for entry in &record.disruptions {
+            if let Some(latest) = entries.get_mut(&*entry.claim) {
+                *latest = Some(entry);
+            }
+        }
+    }
+    entries
+}
+
+/// Works out the disruption of a leaving node from what the objects and its entry in the record tell.
 pub(super) fn under_way(
     cluster: &Cluster,
     karpenter: &Karpenter,
     node: &Node,
+    entry: Option<&Recorded>,
     now: Time,
 ) -> Disruption {
     // Karpenter states no reason for a forceful disruption: it just deletes the NodeClaim.
@@ -147,8 +165,7 @@ pub(super) fn under_way(
         forceful::reasons(karpenter).iter().find(applies).cloned()
     };
     let announced = || cluster.notices_of(node).map(|notice| notice.reason.clone()).min();
-    let mut entries = cluster.record().into_iter().flat_map(|record| &record.disruptions);
-    let entry = entries.rfind(|entry| Some(&*entry.claim) == node.claim_name());
+
     // Karpenter may have taken the node just as its mark was undone, so the record is asked too.
     let recorded = || entry?.parsed_reason().filter(Reason::is_plugins);
     let ours = || node.mark().or_else(recorded);
@@ -206,6 +223,9 @@ pub fn unrecorded(cluster: &Cluster) -> Vec<Disruption> {
 
 /// Returns one disruption for each gone node that has Events, at the time of its first.
 fn told_by_events(cluster: &Cluster) -> Vec<Disruption> {
+    if cluster.notices().next().is_none() {
+        return Vec::new();
+    }
     let of_existing = cluster.nodes().iter().flat_map(|node| cluster.notices_of(node));
     let of_existing: HashSet<*const Notice> = of_existing.map(std::ptr::from_ref).collect();
     // A NodeClaim outlives its Node for a moment, and is counted as leaving.

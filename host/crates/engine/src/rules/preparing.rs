@@ -108,9 +108,17 @@ impl Situation {
                 blockers.splice(..0, left);
             }
         }
-        if node.preparation_note().is_some() {
-            self.outlast(node, preparation, blockers);
+        let Some(note) = node.preparation_note() else { return };
+        // Another reason must not keep the cordon of a node whose turn has come to nothing.
+        let began_for = Reason::named(&note.reason);
+        if began_for != preparation.reason && node.retry_at(&began_for) > Some(self.now) {
+            blockers.push(Blocker::NotPrepared {
+                node: node.name.clone(),
+                cause: format!("Karpenter did not take it for {began_for}"),
+                until: None,
+            });
         }
+        self.outlast(node, preparation, blockers);
     }
 
     /// Keeps a preparation that has begun through blockers that pass by themselves. Undoing an hour's

@@ -91,7 +91,8 @@ impl<'a> Replacer<'a> {
             let Some(node) = node.filter(|node| needs_check[node.index]) else { continue };
             let Some(obstacles) = scheduler.obstacles_alone(pod, node) else { continue };
             // The node's replacement is there already, and will most likely take the pod.
-            if situation.staying().any(|other| other.is_launched_for(node)) {
+            let start = node.leaving_since();
+            if situation.staying().any(|other| other.is_launched_for_any(start.as_slice())) {
                 needs_check[node.index] = false;
                 continue;
             }

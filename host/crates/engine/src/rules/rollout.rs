@@ -150,8 +150,9 @@ fn latest_beginning(pool: &NodePool, nodes: &[&Node], began_at: Time, now: Time)
 fn size(nodes: &[&Node]) -> u32 {
     let (leaving, staying): (Vec<&Node>, Vec<&Node>) =
         nodes.iter().partition(|node| node.is_leaving());
-    let replacements =
-        staying.iter().filter(|node| leaving.iter().any(|old| node.is_launched_for(old)));
+    let mut starts = Vec::from_iter(leaving.iter().filter_map(|node| node.leaving_since()));
+    starts.sort_unstable();
+    let replacements = staying.iter().filter(|node| node.is_launched_for_any(&starts));
     (staying.len() + leaving.len().saturating_sub(replacements.count())) as u32
 }
 

@@ -87,11 +87,13 @@ impl Situation {
         now: Time,
         premises: Premises,
     ) -> Self {
+        let entries = history::entries_of_leaving(cluster);
         let nodes = cluster.nodes().iter().map(|node| NodeSituation {
             phase: if !node.is_managed() {
                 NodePhase::Unmanaged
             } else if node.is_leaving() {
-                NodePhase::Leaving(history::under_way(cluster, karpenter, node, now).into())
+                let entry = node.claim_name().and_then(|claim| entries[claim]);
+                NodePhase::Leaving(history::under_way(cluster, karpenter, node, entry, now).into())
             } else {
                 NodePhase::Staying
             },

@@ -1,6 +1,6 @@
 //! Why a scenario cannot be simulated.
 
-use super::MOST_DISRUPTIONS;
+use super::run::MOST_DISRUPTIONS;
 use super::scenario::MOST_STEPS;
 use crate::cluster::{Field, FieldError};
 use crate::plan::PlanError;

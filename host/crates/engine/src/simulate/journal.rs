@@ -29,7 +29,12 @@ pub(super) struct Journal {
     lives: IndexVec<LifeIndex, Life>,
     /// The life of each node, by the node's name.
     life_of: HashMap<Text, LifeIndex>,
-    held: HashMap<Text, Hold>,
+    /// The hold of each life whose node the last plan has held.
+    holds: IndexVec<LifeIndex, Option<Hold>>,
+    /// The lives that have a hold.
+    held: Vec<LifeIndex>,
+    /// How many plans have been noted.
+    plans: usize,
     /// The nodes that were drifted at the start.
     drifted: Vec<LifeIndex>,
     disruptions: Vec<SimulatedDisruption>,
@@ -41,8 +46,9 @@ pub(super) struct Journal {
 
 /// The state of a node that has a reason, and has not been picked.
 struct Hold {
-    life_index: LifeIndex,
     since: Time,
+    /// The number of the last plan that held the node.
+    plan: usize,
     /// A hash of what holds the node in its last period.
     digest: u64,
     /// The node's index in the last plan.
@@ -69,12 +75,18 @@ impl Journal {
         self.disruptions.len()
     }
 
+    /// Returns the disruption of the node that has this name, once that has begun.
+    pub(super) fn disruption_of(&self, name: &str) -> Option<&SimulatedDisruption> {
+        self.lives[*self.life_of.get(name)?].disruption.as_ref()
+    }
+
     pub(super) fn note_new_node(&mut self, node: &Node, replaced: Option<&str>, from: Time) {
         let life_index = self.lives.next_idx();
         let ancestor = replaced
             .and_then(|name| self.life_of.get(name))
             .map_or(life_index.index(), |earlier| self.lives[*earlier].ancestor);
         self.life_of.insert(node.name.clone(), life_index);
+        self.holds.push(None);
         self.lives.push(Life {
             name: node.name.clone(),
             pool: node.pool_name.clone(),
@@ -107,7 +119,8 @@ impl Journal {
     /// Starts and ends the periods by what has changed since the plan `before`. A period gets its end
     /// and its blockers when it is over.
     pub(super) fn note_plan(&mut self, before: &[NodePlan], nodes: &[NodePlan], now: Time) {
-        let mut earlier = std::mem::take(&mut self.held);
+        self.plans += 1;
+        let earlier = std::mem::take(&mut self.held);
         let end = |period: &mut HeldPeriod, hold: &Hold| {
             period.to = now;
             period.blockers =
@@ -120,7 +133,7 @@ impl Journal {
             let Some(reason) = &node.reason else { continue };
             let Some(&life_index) = self.life_of.get(&node.name) else { continue };
             let (periods, hold) =
-                (&mut self.lives[life_index].held_periods, earlier.remove(&node.name));
+                (&mut self.lives[life_index].held_periods, self.holds[life_index].take());
             let (digest, is_full) =
                 (digest(&node.blockers), periods.len() >= MOST_DETAILED_PERIODS);
             match periods.last_mut().zip(hold.as_ref()) {
@@ -141,12 +154,15 @@ impl Journal {
                 }
             }
             let since = hold.map_or(now, |hold| hold.since);
-            self.held.insert(node.name.clone(), Hold { life_index, since, digest, node_index });
+            self.holds[life_index] = Some(Hold { since, plan: self.plans, digest, node_index });
+            self.held.push(life_index);
         }
         // The nodes that are left over are no longer held.
-        for hold in earlier.values() {
-            if let Some(period) = self.lives[hold.life_index].held_periods.last_mut() {
-                end(period, hold);
+        for life_index in earlier {
+            if let Some(hold) = self.holds[life_index].take_if(|hold| hold.plan != self.plans)
+                && let Some(period) = self.lives[life_index].held_periods.last_mut()
+            {
+                end(period, &hold);
             }
         }
     }
@@ -191,7 +207,9 @@ impl Journal {
     ) -> Simulation {
         let mut held = Vec::new();
         for plan in last {
-            if let Some(&Hold { life_index, since, .. }) = self.held.get(&plan.name) {
+            if let Some(&life_index) = self.life_of.get(&plan.name)
+                && let Some(Hold { since, .. }) = self.holds[life_index]
+            {
                 if let Some(period) = self.lives[life_index].held_periods.last_mut() {
                     (period.to, period.blockers) =
                         (calendar.to, notable_blockers(&plan.blockers).cloned().collect());

@@ -153,7 +153,7 @@ pub(super) fn end_of_job(pod: &Pod, job_time: Duration) -> Option<Time> {
 pub(super) fn end_jobs(cluster: &mut Cluster, job_time: Duration, now: Time) -> Option<Time> {
     let is_done = |pod: &Pod| end_of_job(pod, job_time).is_some_and(|end| end <= now);
     if cluster.nodes().iter().flat_map(Node::pods).any(is_done) {
-        cluster.edit_nodes(|nodes| {
+        cluster.edit_pods(|nodes| {
             for node in nodes.iter_mut().filter(|node| node.pods().iter().any(is_done)) {
                 node.take_pods(|pod| is_done(pod));
                 if let Some(claim) = node.claim_mut() {

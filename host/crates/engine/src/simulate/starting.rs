@@ -55,14 +55,14 @@ impl Starting {
         Some(*self.nodes.first_key_value()?.0)
     }
 
-    /// Makes the pods ready that are due. No node's index changes.
+    /// Makes the pods ready that are due.
     pub(super) fn advance_to(&mut self, cluster: &mut Cluster, now: Time) {
         let due = self.nodes.extract_if(..=now, |_, _| true).flat_map(|(_, nodes)| nodes);
         let node_indexes = Vec::from_iter(due.filter_map(|name| Some(cluster.node(&name)?.index)));
         if node_indexes.is_empty() {
             return;
         }
-        cluster.edit_nodes(|nodes| {
+        cluster.edit_pods(|nodes| {
             for node_index in node_indexes {
                 let is_due =
                     |pod: &mut Pod| self.arrived.get(&key_of(pod)).is_some_and(|time| *time <= now);

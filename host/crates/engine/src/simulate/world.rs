@@ -380,7 +380,7 @@ impl<'a> World<'a> {
             .iter()
             .filter_map(|(pod, to)| Some((pod, *to, self.cluster.node(to)?.index)))
             .collect();
-        self.cluster.edit_nodes(|nodes| {
+        self.cluster.edit_pods(|nodes| {
             for ((namespace, name), to, host) in hosts {
                 let pods =
                     nodes[from].take_pods(|pod| (&pod.name, &pod.namespace) == (name, namespace));
@@ -393,11 +393,10 @@ impl<'a> World<'a> {
         });
     }
 
-    /// Ends a node's terminating pods that are due. No node's index changes, which `play_events`
-    /// relies on.
+    /// Ends a node's terminating pods that are due.
     fn end_pods(&mut self, name: &str, now: Time) {
         let Some(index) = self.cluster.node(name).map(|node| node.index) else { return };
-        self.cluster.edit_nodes(|nodes| {
+        self.cluster.edit_pods(|nodes| {
             let is_due = |due| due <= now && now - due <= STUCK_TERMINATING;
             let ended = nodes[index].take_pods(|pod| pod.deleted_at.is_some_and(is_due));
             let successors = ended.into_iter().filter(|pod| pod.is_stateful() || pod.is_daemon());
@@ -447,15 +446,14 @@ impl<'a> World<'a> {
                 nodes[new].add_pods(pods.collect());
             }
             nodes.retain(|node| !timed_out.contains(&node.name));
-            let ended =
-                nodes.extract_if(.., |node| gone.iter().any(|entry| entry.node == node.name));
+            let names = HashSet::from_iter(gone.iter().map(|entry| &entry.node));
+            let ended = nodes.extract_if(.., |node| names.contains(&node.name));
             ended.flat_map(|mut node| node.take_pods(|pod| pod.is_reschedulable())).collect()
         });
         self.cluster.add_pending_pods(evicted);
         if let Some(record) = self.cluster.record_mut() {
-            record
-                .disruptions
-                .retain(|earlier| gone.iter().all(|entry| entry.claim != earlier.claim));
+            let claims = HashSet::from_iter(gone.iter().map(|entry| &entry.claim));
+            record.disruptions.retain(|earlier| !claims.contains(&earlier.claim));
             record.disruptions.append(&mut gone);
         }
     }

@@ -12,7 +12,7 @@ use mortise_engine::loaded_config::LoadedConfig;
 use mortise_engine::time::Time;
 use serde_json::Value;
 
-use super::round::{Job, Round, Screening};
+use super::round::{Job, Round};
 use super::source::{Source, SourceIndex};
 use crate::failure::ApiError;
 use crate::probe::Probe;
@@ -50,8 +50,7 @@ pub enum Input {
     Fact(Arc<FactSource>, FactNews),
     Scraped(Result<Box<Gauges>, ShellError>),
     Planned(Box<Round>),
-    /// The NodeClaims of the picks that may no longer go, or `None` if that cannot be told.
-    Screened(Option<Vec<Text>>),
+
     /// A new config, or why the latest one cannot be loaded.
     Reconfigured(Result<LoadedConfig, ShellError>),
     /// A new config that differs only in teams' policies.
@@ -113,8 +112,7 @@ pub enum Output {
     Scrape(Vec<Replica>),
     /// Run this, which may take long, and hand in its round.
     Plan(Box<Job>),
-    /// Run this, and hand in what it finds.
-    Screen(Box<Screening>),
+
     Report(Report),
 }
 

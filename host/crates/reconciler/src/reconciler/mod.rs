@@ -46,7 +46,6 @@ mod store;
 mod tests;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use asks::Asks;
@@ -61,7 +60,6 @@ pub use messages::{
 };
 use mortise_engine::cluster::{Kind, Permit, Text};
 use mortise_engine::loaded_config::LoadedConfig;
-use mortise_engine::plan::Baseline;
 use pacing::{LONGEST_REST, Pacing, Urgency};
 use prices::{PriceNews, Prices};
 use proof::Proof;
@@ -70,7 +68,7 @@ pub use round::Round;
 use self_report::SelfReport;
 pub use source::{Source, SourceIndex};
 use stopping::Stopping;
-use store::{Changes, Store};
+use store::Store;
 
 use crate::failure::ApiError;
 use crate::levers::GateLever;
@@ -133,8 +131,7 @@ pub struct Reconciler {
     proof: Proof,
     standstills: Standstills,
     pacing: Pacing,
-    /// What screenings compare with. It is from the last plan, if that is being carried out.
-    baseline: Option<Arc<Baseline>>,
+
     /// Whether a stop found anything left to undo when it last looked.
     has_leftovers: bool,
     out: VecDeque<Output>,
@@ -172,11 +169,10 @@ impl Reconciler {
             queue: Queue::new(&options, at),
             standstills: Standstills::default(),
             pacing: Pacing::new(at),
-            baseline: None,
             has_leftovers: false,
             out: VecDeque::new(),
             options,
-            config,
+            config: config.keeping_answers(),
         };
         reconciler.follow_config();
         reconciler
@@ -266,13 +262,12 @@ impl Reconciler {
                     given,
                     &self.store.snapshot(),
                 ) {
-                    PriceNews::Changed => self.pacing.want_plan(Urgency::Routine, at),
+                    PriceNews::Changed => self.pacing.want_plan(Urgency::Normal, at),
                     PriceNews::Nothing => {}
                     PriceNews::Warning(warning) => self.warn(warning),
                 }
             }
             Input::Planned(round) => self.adopt(now, round),
-            Input::Screened(lost) => self.handle_screening(at, lost),
             Input::Reconfigured(Err(error)) => {
                 self.self_report.note_config_error(&error.to_string());
                 self.pacing.want_plan(Urgency::Normal, at);
@@ -280,17 +275,15 @@ impl Reconciler {
             Input::Reconfigured(Ok(config)) => {
                 self.self_report.note_config(&config, whole.time);
                 self.store.keep_fields(config.fields());
-                self.config = config;
+                self.config = config.keeping_answers();
                 self.follow_config();
-                let permitted =
-                    self.store.gate().map(|gate| gate.permits.keys().cloned().collect());
-                self.revoke(at, permitted.unwrap_or_default(), "the config has changed");
+                self.revoke_all(at, "the config has changed");
             }
             // This voids no plan and revokes no permit, or one team could stall all others by editing its
             // policy. The next plan heeds it, as it would a new pod.
             Input::TeamsChanged(config) => {
                 self.self_report.note_config(&config, whole.time);
-                self.config = config;
+                self.config = config.keeping_answers();
                 self.pacing.want_plan(Urgency::Normal, at);
             }
             Input::Stop if matches!(self.state, State::Stopping(_) | State::Stopped { .. }) => {}
@@ -401,7 +394,6 @@ impl Reconciler {
         }
         if !self.prices.is_awaited() {
             self.plan_if_due(now);
-            self.screen_if_due(now);
         }
     }
 
@@ -419,13 +411,12 @@ impl Reconciler {
 
     /// Calls for a plan if the objects or the facts have changed, or a write has had its reply.
     fn pace_changes(&mut self, at: Instant) {
-        let Changes { urgency, is_unscreened } = &self.store.changes;
-        let mut urgency = self.facts.urgency(at).max(*urgency);
+        let mut urgency = self.facts.urgency(at).max(self.store.changes.urgency);
         if self.queue.needs_plan {
             urgency = urgency.max(Some(Urgency::Normal));
         }
         if let Some(urgency) = urgency {
-            self.pacing.note_change(urgency, at, *is_unscreened && self.baseline.is_some());
+            self.pacing.note_change(urgency, at);
         }
     }
 
@@ -474,7 +465,6 @@ impl Reconciler {
     fn plan_anew(&mut self, now: Instant) {
         self.queue.keep_revocations();
         self.queue.needs_plan = true;
-        self.baseline = None;
         self.pacing.start_over(now);
     }
 
@@ -515,8 +505,8 @@ impl Reconciler {
         }
     }
 
-    /// Revokes the permits of these NodeClaims without waiting for a plan. A plan follows at once.
-    fn revoke(&mut self, now: Instant, claims: Vec<Text>, why: &str) {
+    /// Revokes every permit without waiting for a plan. A plan follows at once.
+    fn revoke_all(&mut self, now: Instant, why: &str) {
         self.plan_anew(now);
         self.pacing.want_plan(Urgency::Urgent, now);
         let Some(gate) = self.store.gate() else { return };
@@ -526,8 +516,7 @@ impl Reconciler {
         if !is_ours {
             return;
         }
-        let permitted = claims.into_iter().filter(|claim| gate.permits.contains_key(claim));
-        if let Some(write) = GateLever::revoke(permitted.collect(), why) {
+        if let Some(write) = GateLever::revoke(gate.permits.keys().cloned().collect(), why) {
             self.queue.push_first(now, write);
         }
     }

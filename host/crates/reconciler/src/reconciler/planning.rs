@@ -1,4 +1,4 @@
-//! Starts plans and screenings, and takes over what they come to.
+//! Starts plans, and takes over what they come to.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use mortise_engine::cluster::{Kind, Objects, Text};
 
 use super::messages::{Now, Output, Report};
 use super::pacing::Urgency;
-use super::round::{Job, Round, Screening, Snapshot};
+use super::round::{Job, Round, Snapshot};
 use super::self_report::Problems;
 use super::{Reconciler, State};
 use crate::options::std_duration;
@@ -54,16 +54,6 @@ impl Reconciler {
         self.out.push_back(Output::Plan(job.into()));
     }
 
-    pub(super) fn screen_if_due(&mut self, now: Now) {
-        let Some(baseline) = self.baseline.clone() else { return };
-        if !self.pacing.start_screening(now.instant) {
-            return;
-        }
-        self.store.changes.is_unscreened = false;
-        let screening = Screening { snapshot: self.snapshot(now), baseline };
-        self.out.push_back(Output::Screen(screening.into()));
-    }
-
     pub(super) fn snapshot(&self, now: Now) -> Snapshot {
         let now = now.in_whole_seconds();
         let facts = self.facts.snapshot(now);
@@ -79,31 +69,17 @@ impl Reconciler {
         }
     }
 
-    pub(super) fn handle_screening(&mut self, now: Instant, lost: Option<Vec<Text>>) {
-        if !self.pacing.end_screening(now) {
-            return;
-        }
-        match lost {
-            None => self.pacing.want_plan(Urgency::Normal, now),
-            Some(lost) if lost.is_empty() => {}
-            Some(lost) => self.revoke(now, lost, "a rule or a plugin is against it now"),
-        }
-    }
-
     /// Takes a finished plan over, unless it has become void while it was made.
     pub(super) fn adopt(&mut self, now: Now, round: Box<Round>) {
         let at = now.instant;
         let Some(took) = self.pacing.end_plan(at) else { return };
-        let steering = round.planned.as_ref().ok().map(|(_, steering)| steering);
+
         if let Some(time) = round.steps.changes_at {
             self.pacing.want_plan(Urgency::Normal, at + std_duration(time - now.time));
         }
-        if let Some(time) = steering.and_then(|steering| steering.wait_ends_at) {
-            self.pacing.want_plan(Urgency::Routine, at + std_duration(time - now.time));
-        }
+
         self.standstills = round.standstills.clone();
         if self.state == State::Enforcing {
-            self.baseline = steering.and_then(|steering| steering.baseline.clone());
             self.queue.adopt(at, &round.steps);
             self.proof.adopt(round.steps.probe.clone());
         }

@@ -1,5 +1,5 @@
-//! Makes one plan and its writes, or one screening. Both are pure, and the shell runs them on
-//! another thread, so that the Lease never waits for a plugin.
+//! Makes one plan and its writes. That is pure, and the shell runs it on another thread, so that the
+//! Lease never waits for a plugin.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use mortise_engine::cluster::{Cluster, NodeIndex, Objects, Record, Text};
 use mortise_engine::input::{InputError, unreadable};
 use mortise_engine::loaded_config::LoadedConfig;
-use mortise_engine::plan::{Ask, Baseline, Plan, PlanError, Steering, SteeringOptions};
+use mortise_engine::plan::{Ask, Plan, PlanError, Steering, SteeringOptions};
 use mortise_engine::rules::Breach;
 use mortise_engine::time::Time;
 
@@ -62,27 +62,13 @@ pub enum NoPlan {
     Plan(#[from] PlanError),
 }
 
-/// Finds the picks of the last plan that a change has stopped since.
-pub struct Screening {
-    pub(super) snapshot: Snapshot,
-    pub(super) baseline: Arc<Baseline>,
-}
-
-impl Screening {
-    /// Returns the NodeClaims of those picks, or `None` after an error, which the next plan
-    /// reports.
-    pub fn run(self) -> Option<Vec<Text>> {
-        let Snapshot { objects, record, config, at } = self.snapshot;
-        config.screen(&assemble(objects, record), at, &self.baseline).ok()
-    }
-}
-
 impl Job {
     pub fn run(self) -> Round {
         let Self { snapshot, options, namespace, outcomes, asks, mut standstills, unwritable } =
             self;
         let Snapshot { objects, record, config, at } = snapshot;
-        let mut cluster = assemble(objects, record);
+        let record = Some(Arc::unwrap_or_clone(record));
+        let mut cluster = Objects { record, ..objects }.assemble();
         if !unwritable.is_empty() {
             for index in (0..cluster.nodes().len()).map(NodeIndex::new) {
                 let node = cluster.node_mut(index);
@@ -129,8 +115,4 @@ impl Job {
         };
         Round { cluster, planned, steps, is_backing_off, breaches, standstills }
     }
-}
-
-fn assemble(objects: Objects, record: Arc<Record>) -> Cluster {
-    Objects { record: Some(Arc::unwrap_or_clone(record)), ..objects }.assemble()
 }

@@ -38,25 +38,18 @@ pub(super) struct Store {
 pub(super) struct Changes {
     /// How soon the changes call for a plan, or `None` if no plan could differ from the last.
     pub(super) urgency: Option<Urgency>,
-    /// Whether something has changed since the last plan or screening.
-    pub(super) is_unscreened: bool,
 }
 
 impl Changes {
     fn note(&mut self, urgency: Urgency) {
-        (self.urgency, self.is_unscreened) = (self.urgency.max(Some(urgency)), true);
+        self.urgency = self.urgency.max(Some(urgency));
     }
 
     fn note_pod(&mut self, has_changed: bool) {
         if has_changed {
-            self.note(Urgency::Routine);
+            self.note(Urgency::Normal);
         }
     }
-}
-
-/// Volumes come and go with their pods, and the other optional kinds only refine a plan.
-fn urgency_of(kind: Kind) -> Urgency {
-    if kind.is_optional() || kind == Kind::Pod { Urgency::Routine } else { Urgency::Normal }
 }
 
 /// The objects of one source. Pods are in [`Store::pods`], and here too if mortise may write to them.
@@ -252,14 +245,14 @@ impl Store {
 
     fn put_entry(&mut self, source: SourceIndex, object: Watched) {
         let cache = &mut self.caches[source];
-        let (key, kind) = (object.key(), cache.source.resource.kind);
+        let key = object.key();
         let known = cache.objects.get_mut(&key);
         let selector = |object: &Watched| object.pdb().map(|pdb| pdb.selector.clone());
         if selector(&object) != known.as_ref().and_then(|known| selector(&known.object)) {
             self.pods.forget_pdbs();
         }
         let Some(known) = known else {
-            self.changes.note(urgency_of(kind));
+            self.changes.note(Urgency::Normal);
             let entry = Entry {
                 unchanged_since: object.version(),
                 object,
@@ -272,7 +265,7 @@ impl Store {
         known.seen_in = cache.serial;
         // The watch may be behind our own write. Otherwise it is right, even after a restore of etcd.
         if known.written_in != Some(cache.serial) || object.version() >= known.object.version() {
-            known.replace(kind, object, &mut self.changes);
+            known.replace(object, &mut self.changes);
         }
     }
 
@@ -284,7 +277,7 @@ impl Store {
         }
         cache.objects.remove(key);
         if kind != Kind::Pod {
-            self.changes.note(urgency_of(kind));
+            self.changes.note(Urgency::Normal);
         } else if let Some((node, _)) = self.pod_nodes.remove(key) {
             let namespace = key.0.as_deref().unwrap_or_default();
             self.changes.note_pod(self.pods.remove(&node, namespace, &key.1));
@@ -325,7 +318,7 @@ impl Store {
         {
             known.written_in = Some(cache.serial);
             let seen_in = known.seen_in;
-            known.replace(kind, object.clone(), &mut self.changes);
+            known.replace(object.clone(), &mut self.changes);
             if kind == Kind::Pod {
                 self.put_pod(object.key(), object, seen_in);
             }
@@ -417,22 +410,13 @@ impl Cache {
 }
 
 impl Entry {
-    fn replace(&mut self, kind: Kind, object: Watched, changes: &mut Changes) {
+    fn replace(&mut self, object: Watched, changes: &mut Changes) {
         let differs = !self.object.means_the_same(&object);
         if differs {
-            let changes_pauses = || {
-                self.object.annotation(PAUSED) != object.annotation(PAUSED)
-                    || self.object.gate().map(|gate| &gate.pauses)
-                        != object.gate().map(|gate| &gate.pauses)
-            };
-            let urgency = if self.object.differs_by_routine(&object) {
-                Urgency::Routine
-            } else if changes_pauses() {
-                Urgency::Urgent
-            } else {
-                urgency_of(kind)
-            };
-            changes.note(urgency);
+            let changes_pauses = self.object.annotation(PAUSED) != object.annotation(PAUSED)
+                || self.object.gate().map(|gate| &gate.pauses)
+                    != object.gate().map(|gate| &gate.pauses);
+            changes.note(if changes_pauses { Urgency::Urgent } else { Urgency::Normal });
         }
         // After a restore of etcd, versions go back.
         self.unchanged_since =

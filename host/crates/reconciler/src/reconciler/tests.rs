@@ -1,5 +1,7 @@
 //! Tests of what the simulation's worlds never bring about.
 
+use std::sync::Arc;
+
 use mortise_engine::cluster::annotations::{HOLD_CAUSE, TURN};
 use mortise_engine::cluster::requests::REQUESTED;
 use mortise_engine::cluster::{Field, Gate, PoolEvent, PoolEventKind, Reason};
@@ -106,7 +108,7 @@ fn the_urgency_of_a_change_depends_on_the_field() {
             urgency(Kind::Gate, json!({"spec": {}}), json!({"spec": {"pauses": {"a": {}}}})),
             urgency(Kind::NodeClaim, claim("2027-03-10T11:00:00Z"), claim("2027-03-10T12:00:00Z")),
         ],
-        [Urgency::Normal, Urgency::Urgent, Urgency::Normal, Urgency::Urgent, Urgency::Routine]
+        [Urgency::Normal, Urgency::Urgent, Urgency::Normal, Urgency::Urgent, Urgency::Normal]
     );
 }
 

@@ -1,4 +1,4 @@
-//! A cluster so large that a plan takes half a second, and whose pods never rest.
+//! A cluster so large that a plan takes a tenth of a second, and whose pods never rest.
 
 use mortise_engine::cluster::Kind;
 use mortise_engine::cluster::annotations::{DO_NOT_DISRUPT, TURN};
@@ -12,7 +12,7 @@ use super::{SECOND, World};
 impl World {
     /// Returns such a world, and a node that the churn leaves alone.
     fn churning() -> (Self, String) {
-        let mut world = Self { is_gated: true, plan_time: 500..501, ..Self::new(1, false) };
+        let mut world = Self { is_gated: true, plan_time: 100..101, ..Self::new(1, false) };
         world.policies = Policies {
             nodes: 1,
             is_shared: false,
@@ -49,16 +49,16 @@ impl World {
 }
 
 #[test]
-fn pods_that_change_nothing_get_a_plan_for_a_sixteenth_of_the_time() {
+fn pods_that_change_nothing_get_a_plan_for_an_eighth_of_the_time() {
     let (mut world, _) = World::churning();
     let before = world.replicas[0].plans;
     world.pass(160 * SECOND);
-    assert_eq!(world.replicas[0].plans - before, 20);
+    assert_eq!(world.replicas[0].plans - before, 200);
 }
 
 #[test]
-fn a_pod_that_calls_for_the_end_of_a_permit_does_not_wait_for_a_routine_plan() {
-    for delay in (0..8).map(|step| step * 1100) {
+fn a_pod_that_calls_for_the_end_of_a_permit_is_answered_within_a_second() {
+    for delay in (0..8).map(|step| step * 110) {
         let (mut world, node) = World::churning();
         world.label(&node, OLD, true);
         let has_permit = |world: &World| {
@@ -76,8 +76,8 @@ fn a_pod_that_calls_for_the_end_of_a_permit_does_not_wait_for_a_routine_plan() {
 }
 
 #[test]
-fn a_pod_that_calls_for_a_mark_to_be_undone_does_not_wait_for_a_routine_plan() {
-    for delay in (0..8).map(|step| step * 1100) {
+fn a_pod_that_calls_for_a_mark_to_be_undone_is_answered_within_two_seconds() {
+    for delay in (0..8).map(|step| step * 110) {
         let (mut world, node) = World::churning();
         world.label(&node, OLD, true);
         world.pass(20 * SECOND + delay);

@@ -65,7 +65,7 @@ pub(crate) struct World {
     pools: Vec<String>,
     policies: Policies,
     is_gated: bool,
-    /// How long a plan takes while nothing lags. A screening takes a tenth of that.
+    /// How long a plan takes while nothing lags.
     plan_time: Range<u64>,
     server: Server,
     karpenter: Karpenter,
@@ -233,7 +233,7 @@ fn a_plan_that_never_ends_fails_the_health_check() {
                 observer.handle(start, Input::Watched(id, Observation::ListEnded))
             }
             Output::Send(request) => observer.handle(start, Input::Replied(world.serve(request))),
-            Output::Report(_) | Output::FollowFacts(_) | Output::Scrape(_) | Output::Screen(_) => {}
+            Output::Report(_) | Output::FollowFacts(_) | Output::Scrape(_) => {}
             Output::Plan(_) => break,
         }
     }

@@ -165,10 +165,7 @@ impl World {
                 let time = self.clock + self.time_for_plan();
                 self.deliver(replica_index, time, Input::Planned(job.run().into()));
             }
-            Output::Screen(screening) => {
-                let time = self.clock + self.time_for_plan().div_ceil(10);
-                self.deliver(replica_index, time, Input::Screened(screening.run()));
-            }
+
             Output::Report(report) => {
                 if self.transcript.is_some() {
                     self.transcribe(replica_index, &report);

@@ -11,7 +11,7 @@ use mortise_engine::time::Time;
 use serde_json::{Value, json};
 
 use super::checks::CALM;
-use super::faults::Fault;
+use super::faults::{FAULTY_POOL, Fault};
 use super::objects::Object;
 use super::policy::STEP_TIMEOUT;
 use super::progress::TransientStates;
@@ -309,8 +309,10 @@ impl World {
         for node in self.server.all(Kind::Node).filter(|node| !self.is_refused(node.name())) {
             let name = node.name();
             if let Some(note) = node.annotation(PREPARING) {
-                // Where every mark is reverted, the node stays prepared until it gives up after half an hour.
-                if self.has(&Fault::Reverting(node.pool().into())) {
+                // Where every mark is reverted, a node stays prepared until it gives up after half an hour.
+                // So does one that waits for that node's slot.
+                let pool = if self.policies.is_shared { FAULTY_POOL } else { node.pool() };
+                if self.has(&Fault::Reverting(pool.into())) {
                     continue;
                 }
                 let since = &note.parse::<Value>().unwrap()["since"];

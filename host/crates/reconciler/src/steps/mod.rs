@@ -75,8 +75,11 @@ pub fn preview(
 ) -> Result<(Plan, Vec<Write>, Vec<String>), PlanError> {
     let mut standstills = Standstills::default();
     standstills.note(cluster, &BTreeMap::new(), at);
-    let steering_options =
-        SteeringOptions { standstills: standstills.all, ..options.steering_options() };
+    let steering_options = SteeringOptions {
+        standstills: standstills.all,
+        shows_plan: true,
+        ..options.steering_options()
+    };
     let (plan, steering) = config.steer(cluster, at, &steering_options)?;
     let bound = &config.bound();
     let outcomes = &Outcomes { is_gate_proven: true, ..Outcomes::default() };

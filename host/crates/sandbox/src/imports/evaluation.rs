@@ -15,6 +15,10 @@ impl wit::HostEvaluation for State {
         Ok(self.evaluation()?.now().timestamp())
     }
 
+    fn has_passed(&mut self, _: Evaluation, time: i64) -> Result<bool> {
+        Ok(self.evaluation()?.has_second_passed(self.in_seconds(time)?))
+    }
+
     fn pools(&mut self, _: Evaluation) -> Result<Vec<Resource<wit::Pool>>> {
         Ok(self.handles(0..self.evaluation()?.cluster().pools().len()))
     }
@@ -84,7 +88,10 @@ type Pool = Resource<wit::Pool>;
 
 impl wit::HostPool for State {
     fn name(&mut self, pool: Pool) -> Result<String> {
-        Ok(self.copy(self.pool_at(&pool)?.name()))
+        let (evaluation, pool_index) = (self.evaluation()?, PoolIndex::from_raw(pool.rep()));
+        evaluation.note_name_of(pool_index);
+        let pool = resolved(evaluation.cluster_unwatched().pools().get(pool_index.index()))?;
+        Ok(self.copy(pool.name()))
     }
 
     fn label(&mut self, pool: Pool, key: String) -> Result<Option<String>> {

@@ -10,6 +10,7 @@ mod facts;
 mod log;
 mod node;
 mod pod;
+pub(super) mod pod_classes;
 mod query;
 mod rollout;
 mod setup;
@@ -19,6 +20,7 @@ pub(super) mod wasi;
 
 use mortise_engine::cluster::annotations::LEFT_OUT;
 use mortise_engine::cluster::{FieldValues, Kind, Labels, Node, NodePool, Pod, Reason};
+use mortise_engine::plan::Read;
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail, format_err};
 
@@ -65,7 +67,30 @@ fn resolved<T>(item: Option<T>) -> Result<T> {
 
 impl State {
     fn node_at(&self, handle: &Resource<wit::Node>) -> Result<&Node> {
-        resolved(self.evaluation()?.cluster().nodes().get(handle.rep() as usize))
+        self.part_of_node_at(handle, Read::Node)
+    }
+
+    /// Returns a node of which the caller reads only this much.
+    fn part_of_node_at(&self, handle: &Resource<wit::Node>, read: Read) -> Result<&Node> {
+        let evaluation = self.evaluation()?;
+        let node = resolved(evaluation.cluster_unwatched().nodes().get(handle.rep() as usize))?;
+        evaluation.note_of(node, read);
+        Ok(node)
+    }
+
+    /// Returns the labels of a node, of which the caller reads only those with these keys.
+    fn labels_at<'a>(
+        &self,
+        handle: &Resource<wit::Node>,
+        keys: impl IntoIterator<Item = &'a str>,
+    ) -> Result<&Labels> {
+        let node = self.part_of_node_at(handle, Read::Labels)?;
+        if self.registration.keeps_no_notes {
+            for key in keys {
+                self.evaluation()?.note_label(node, key);
+            }
+        }
+        Ok(&node.labels)
     }
 
     fn pool_at(&self, handle: &Resource<wit::Pool>) -> Result<&NodePool> {
@@ -77,7 +102,13 @@ impl State {
     }
 
     fn node_and_pod_at(&self, handle: &Resource<wit::Pod>) -> Result<(Option<&Node>, &Pod)> {
-        resolved(self.evaluation()?.cluster().pod(handle.rep() as usize))
+        let evaluation = self.evaluation()?;
+        let (node, pod) = resolved(evaluation.cluster_unwatched().pod(handle.rep() as usize))?;
+        match node {
+            Some(node) => evaluation.note_of(node, Read::Node),
+            None => evaluation.note(Read::Cluster),
+        }
+        Ok((node, pod))
     }
 
     /// Pays for a string that the guest passed in.

@@ -1,10 +1,12 @@
 //! The resource `node`.
 
 use mortise_engine::cluster::{Condition, Kind, Pod, Reason};
+use mortise_engine::plan::Read;
 use mortise_engine::time::whole_seconds;
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
+use super::pod_classes::Part;
 use super::{FUEL_PER_ITEM, HeldSelector, PodQuery, own, wit};
 use crate::state::State;
 
@@ -54,11 +56,11 @@ impl wit::HostNode for State {
     }
 
     fn pool_name(&mut self, node: Node) -> Result<Option<String>> {
-        Ok(self.copy_some(self.node_at(&node)?.pool_name()))
+        Ok(self.copy_some(self.part_of_node_at(&node, Read::Pool)?.pool_name()))
     }
 
     fn pool(&mut self, node: Node) -> Result<Option<Resource<wit::Pool>>> {
-        Ok(self.node_at(&node)?.pool.map(|pool| own(pool.index())))
+        Ok(self.part_of_node_at(&node, Read::Pool)?.pool.map(|pool| own(pool.index())))
     }
 
     fn created_at(&mut self, node: Node) -> Result<Option<i64>> {
@@ -78,7 +80,7 @@ impl wit::HostNode for State {
     }
 
     fn label(&mut self, node: Node, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.node_at(&node)?.label(self.charge_for(&key))))
+        Ok(self.copy_some(self.labels_at(&node, [&*key])?.get(self.charge_for(&key))))
     }
 
     fn labels(&mut self, node: Node) -> Result<Vec<(String, String)>> {
@@ -88,7 +90,8 @@ impl wit::HostNode for State {
     fn matches(&mut self, node: Node, selector: Resource<HeldSelector>) -> Result<bool> {
         let selector = self.table.get(&selector)?;
         self.host_fuel.charge(selector.fuel_to_match());
-        Ok(selector.0.matches(&self.node_at(&node)?.labels))
+        let keys = selector.0.0.iter().map(|requirement| &*requirement.key);
+        Ok(selector.0.matches(self.labels_at(&node, keys)?))
     }
 
     fn annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
@@ -141,7 +144,7 @@ impl wit::HostNode for State {
     }
 
     fn reasons(&mut self, node: Node) -> Result<Vec<String>> {
-        let reasons = self.evaluation()?.reasons(self.node_at(&node)?);
+        let reasons = self.evaluation()?.reasons(self.part_of_node_at(&node, Read::Reasons)?);
         Ok(reasons.iter().map(|reason| self.copy(reason.name())).collect())
     }
 
@@ -194,7 +197,7 @@ impl wit::HostNode for State {
 
     fn pod_labels(&mut self, node: Node, query: Query, key: String) -> Result<Vec<String>> {
         let key = self.charge_for(&key);
-        let (cluster, host) = (self.evaluation()?.cluster(), self.node_at(&node)?);
+        let (cluster, host) = (self.evaluation()?.cluster_unwatched(), self.node_at(&node)?);
         self.values_over_pods(&node, &query, |number, _| {
             cluster.labels_of(host.load.pod_groups[number - host.first_pod]).get(key)
         })
@@ -205,6 +208,21 @@ impl wit::HostNode for State {
         let values = self.values_over_pods(&node, &query, |_, pod| pod.annotation(key))?;
         self.read_annotation(key, values.iter().map(String::as_str))?;
         Ok(values)
+    }
+
+    fn pod_classes(&mut self, node: Node, query: Query, parts: Vec<String>) -> Result<Vec<u32>> {
+        let parts = parts.iter().map(|part| Part::parse(self.charge_for(part)));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        let mut classes = std::mem::take(&mut self.pod_classes);
+        let (bytes_before, mut numbers) = (classes.bytes, Vec::new());
+        for (_, pod) in self.matching_pods(self.node_at(&node)?, &query)? {
+            let (number, bytes) = classes.number(pod, &parts);
+            self.host_fuel.charge_ahead(FUEL_PER_ITEM * (1 + parts.len()) + bytes)?;
+            numbers.push(number);
+        }
+        self.memory.claim(classes.bytes - bytes_before)?;
+        self.pod_classes = classes;
+        Ok(numbers)
     }
 
     fn field(&mut self, node: Node, field: String) -> Result<Vec<String>> {

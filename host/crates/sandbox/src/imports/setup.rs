@@ -104,6 +104,12 @@ impl setup::HostRegistration for State {
         Ok(())
     }
 
+    fn keep_no_notes(&mut self, _: Registration) -> Result<()> {
+        self.registration.keeps_no_notes = true;
+        self.registration.tells_reads = true;
+        Ok(())
+    }
+
     fn blame(&mut self, _: Registration, pointer: String) -> Result<()> {
         self.blamed = Some(self.accept_message(pointer));
         Ok(())

@@ -24,7 +24,7 @@ impl State {
         &self,
         numbers: impl Iterator<Item = usize>,
     ) -> Result<Vec<Resource<wit::Pod>>> {
-        let cluster = self.evaluation()?.cluster();
+        let cluster = self.evaluation()?.cluster_unwatched();
         let is_visible = |number: &usize| {
             self.team.as_ref().is_none_or(|team| {
                 cluster.pod(*number).is_some_and(|(_, pod)| pod.namespace == *team)

@@ -45,8 +45,8 @@ impl State {
     /// window never open. A time that is far from the plan's in every unit is an author's "never".
     pub(crate) fn in_seconds(&self, timestamp: i64) -> Result<i64> {
         let Some(evaluation) = &self.evaluation else { return Ok(timestamp) };
-        let now = evaluation.now();
-        let is_near = |time: &i64| time.abs_diff(now.timestamp()) < THREE_YEARS;
+        let now = evaluation.second_unwatched();
+        let is_near = |time: &i64| time.abs_diff(now) < THREE_YEARS;
         for (unit, factor) in [("milli", 1_000), ("micro", 1_000_000), ("nano", 1_000_000_000)] {
             if let Some(meant) = Some(timestamp / factor).filter(is_near).and_then(foreseeable) {
                 bail!(

@@ -64,7 +64,7 @@ pub(super) fn graceful_reasons<'a>(
 /// How much a pass tells.
 #[derive(Clone, Copy)]
 pub(super) enum Detail<'a> {
-    /// The pass leaves out the drains, and the notes on why a node has no reason.
+    /// The pass leaves out the drains and most notes, for a simulation or the controller.
     Verdicts,
     Plan,
     /// The pass also records each step for this node.
@@ -119,6 +119,8 @@ pub(super) struct Rank {
 struct Tier {
     /// A node that has its turn stays in front, because Karpenter may be taking it already.
     lacks_turn: bool,
+    /// A node that is being prepared comes next, or it would stay cordoned while another has its slot.
+    lacks_preparation: bool,
     /// A node that Karpenter has passed over goes to the back, because it is likely to do so again.
     passed_over_until: Option<Time>,
     is_not_requested: bool,
@@ -170,7 +172,9 @@ impl<'a, 'p> Picker<'a, 'p> {
             stop.store(true, Ordering::Relaxed);
             result
         };
-        let (result, ahead) = if situation.cluster.nodes().len() >= MANY_NODES {
+        // Where only verdicts are wanted, plans follow each other and no work is done on a guess.
+        let is_large = situation.cluster.nodes().len() >= MANY_NODES;
+        let (result, ahead) = if is_large && !detail.is_only_verdicts() {
             rayon::join(pick_others, || Prepared::ahead(situation, &stop))
         } else {
             (pick_others(), None)
@@ -196,38 +200,9 @@ impl<'a, 'p> Picker<'a, 'p> {
         &mut self,
         plugins: &[&Plugin],
     ) -> Result<Vec<Candidate<'a>>, Halt> {
-        self.find_candidates_knowing(plugins, |_| None)
-    }
-
-    /// Does the same as [`Self::find_candidates`], but a node whose reasons are `known` is not
-    /// looked at again, and is not returned.
-    pub(super) fn find_candidates_knowing<'k>(
-        &mut self,
-        plugins: &[&Plugin],
-        known: impl Fn(&Node) -> Option<&'k [Reason]>,
-    ) -> Result<Vec<Candidate<'a>>, Halt> {
         self.pick_forceful();
         self.pick_repairs()?;
-        let (mut unknown, mut of_plugins) = (Vec::new(), Vec::new());
-        for node in Vec::from_iter(self.not_picked()) {
-            let Some(reasons) = known(node) else {
-                unknown.push(node);
-                continue;
-            };
-            for reason in reasons {
-                // No plugin may see a plugin's reason until all have proposed their own.
-                if reason.is_plugins() {
-                    of_plugins.push((node, reason.clone()));
-                } else {
-                    self.evaluation.add_reason(node, reason.clone());
-                }
-            }
-        }
-        let candidates = self.graceful_candidates(plugins, unknown)?;
-        for (node, reason) in of_plugins {
-            self.evaluation.add_reason(node, reason);
-        }
-        Ok(candidates)
+        self.graceful_candidates(plugins, self.not_picked().collect())
     }
 
     fn pick_all_but_underutilized(
@@ -435,6 +410,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         };
         let tier = |node: &Node, score| Tier {
             lacks_turn: !node.has_turn_for(reason),
+            lacks_preparation: node.preparation_note().is_none(),
             passed_over_until: node.passed_over_until(reason),
             is_not_requested: !node.is_requested(),
             score: std::cmp::Reverse(score),

@@ -17,7 +17,8 @@ use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
 use crate::rules::{
     Cause, Command, Consolidation, ConsolidationMethods, Declined, Merge, Obstacle, PodError,
-    Proposal, RuledOut, Scheduler, Situation, interleave_by_pool, multi_node_candidates, search,
+    Proposal, RuledOut, Scheduler, Situation, Slots, interleave_by_pool, multi_node_candidates,
+    search,
 };
 
 pub(super) const REASON: Reason = Reason::Underutilized;
@@ -94,6 +95,8 @@ pub(super) struct Consolidator<'r, 'a, 'p> {
     pub(super) contested_by: PerPool<Option<&'a Node>>,
     /// The moves that Karpenter may make before the plan's first, since it takes the pools in a random order.
     pub(super) other_first_moves: Vec<(&'a Node, Arc<Command>)>,
+    /// What the budgets had left before the first move.
+    slots: Slots,
     detail: Detail<'r>,
 }
 
@@ -115,7 +118,8 @@ impl<'a> Picker<'a, '_> {
         let nodes = Vec::from_iter(
             self.not_picked().filter(|node| situation.may_be_underutilized(node).is_ok()),
         );
-        if nodes.is_empty() {
+        let slots = self.ledger.slots(&REASON);
+        if nodes.iter().all(|node| self.is_settled(node, &slots, detail)) {
             return Ok(());
         }
         let Prepared { candidates, without_fit, tried } =
@@ -138,6 +142,7 @@ impl<'a> Picker<'a, '_> {
             has_moved: situation.cluster.per_pool(false),
             contested_by: situation.cluster.per_pool(None),
             other_first_moves: Vec::new(),
+            slots,
             detail,
             picker: self,
         };
@@ -148,6 +153,15 @@ impl<'a> Picker<'a, '_> {
         consolidator.note_other_first_moves();
         self.name_last_hosts();
         Ok(())
+    }
+
+    /// Whether a node's verdict stands whatever a search for its consolidation finds. It does if the node
+    /// has an earlier reason and cannot be picked. Only a whole plan tells what else that search finds.
+    fn is_settled(&self, node: &Node, slots: &Slots, detail: Detail<'_>) -> bool {
+        detail.is_only_verdicts()
+            && self.plans[node.index].reason.as_ref().is_some_and(|reason| *reason != REASON)
+            && node.preparation_note().is_none()
+            && (!slots.has_one_for(node) || !self.blockers_of_earlier_reason(node).is_empty())
     }
 
     /// Updates each cause with the nodes that the pods end up on, since a later move may have moved
@@ -294,7 +308,10 @@ impl<'a> ConsolidationMethods<'a> for Consolidator<'_, 'a, '_> {
         // Karpenter looks for a merge first. With two of its nodes free, it could make the very one that was refused.
         let is_picked = |node: &&Node| self.picker.evaluation.is_picked_unwatched(node);
         let others = self.refused_in.get(&node.index);
-        if is_picked(&node) || others.is_some_and(|merge| merge.iter().any(is_picked)) {
+        if is_picked(&node)
+            || others.is_some_and(|merge| merge.iter().any(is_picked))
+            || self.picker.is_settled(node, &self.slots, self.detail)
+        {
             return Ok(false);
         }
         let found = match self.tried.remove(&node.index) {

@@ -4,6 +4,7 @@ use super::controllers_situation;
 use super::holds::NodeHolds;
 use crate::cluster::{Cluster, Node, Reason};
 use crate::plan::pass::with_picker;
+use crate::plan::running_plugin::Question;
 use crate::plan::{Mode, Plan, PlanError, Plugin, PluginOutcome, in_mode};
 use crate::rules::Settings;
 use crate::time::{Duration, Time};
@@ -20,14 +21,18 @@ pub(super) fn look_ahead(
     settings: &Settings,
     plugins: &[Plugin],
     plan: &Plan,
+    questions: &[Question<'_>],
     lead: Duration,
 ) -> Result<Ahead, PlanError> {
+    if questions.is_empty() {
+        return Ok(Ahead { node_holds: NodeHolds::none(), changes_at: None, plugins: Vec::new() });
+    }
     let enforced = in_mode(plugins, Mode::Enforce);
     let later = controllers_situation(cluster, settings, plugins, plan.at + lead)?;
     let (node_holds, finished) = with_picker(&later, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
         picker.show_commands(super::commands_of(cluster, plan));
-        NodeHolds::ask(&mut picker)
+        NodeHolds::ask(&mut picker, questions)
     })?;
     let plugins = finished.into_outcomes();
     let asked = plugins.iter().filter_map(|outcome| outcome.ask_again_at).min();

@@ -1,13 +1,12 @@
 //! Steers `Underutilized`. The nodes of the plan's commands get permits where there are prices.
 //! Karpenter may see other moves, so most nodes get neither a permit nor a hold until it asks for them.
 
-use super::screening::Pick;
-use super::{BEING_PREPARED, HoldCause, Intent, Steerer};
+use super::{BEING_PREPARED, HoldCause, Intent, Steerer, SteeringOptions};
 use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Node, Reason};
-use crate::plan::Verdict;
 use crate::plan::running_plugin::Halt;
-use crate::rules::Preparation;
+use crate::plan::{NodePlan, Verdict};
+use crate::rules::{Preparation, Situation};
 use crate::time::Time;
 
 const REASON: Reason = Reason::Underutilized;
@@ -35,13 +34,40 @@ struct Contenders<'a> {
     blocked: Vec<&'a Node>,
 }
 
+/// Whether a node's consolidation is to be answered with a permit or a hold.
+pub(super) fn is_in_question(
+    situation: &Situation,
+    options: &SteeringOptions,
+    node: &Node,
+    planned: &NodePlan,
+) -> bool {
+    must_answer_all(situation, options)
+        || is_asked_for(options, node)
+        || node.hold().is_some()
+        || planned.reason == Some(REASON)
+        || node.has_turn_for(&REASON)
+}
+
+/// Whether every node needs a permit or a hold before Karpenter asks for it.
+///
+/// A Karpenter that backs off must get through its next round, whichever node it picks. And one
+/// whose taint is refused leaves no sign that it has asked.
+fn must_answer_all(situation: &Situation, options: &SteeringOptions) -> bool {
+    options.is_backing_off || situation.karpenter.is_gated_by_taint()
+}
+
+/// A node whose preparation has begun was asked for or picked, and has been held since.
+fn is_asked_for(options: &SteeringOptions, node: &Node) -> bool {
+    node.is_refused || options.asks.contains_key(&node.name) || node.preparation_note().is_some()
+}
+
 impl<'a> Steerer<'a, '_, '_> {
     /// Sets the intents of the nodes that Karpenter may consolidate.
     ///
     /// A node is counted as picked before it gets a turn, so any number of those with a turn can go
     /// together. Once a limit is reached, the nodes after it are held.
     pub(super) fn steer_consolidation(&mut self) -> Result<(), Halt> {
-        let must_answer_all = self.must_answer_all();
+        let must_answer_all = must_answer_all(self.situation, self.options);
         let Contenders { open, blocked } = self.hold_closed_nodes();
 
         let queue = self.picker.queue(&REASON, open, |node| node)?;
@@ -94,19 +120,20 @@ impl<'a> Steerer<'a, '_, '_> {
                 let mut turn = self.turn(node, &REASON, self.why(node));
                 // Karpenter makes few commands in a turn. A node that it has not got to, and that
                 // takes no other node's slot, has not been passed over.
-                turn.is_picked &=
-                    must_answer_all || is_limited || self.is_asked_for(node) || !has_prices;
+                turn.is_picked &= must_answer_all
+                    || is_limited
+                    || is_asked_for(self.options, node)
+                    || !has_prices;
                 // A prepared node must not have one turn after another, and stay cordoned for ever.
                 let has_begun = node.preparation_note().is_some();
                 turn.is_picked |= has_begun;
-                let is_expected = is_predicted || self.is_asked_for(node);
+                let is_expected = is_predicted || is_asked_for(self.options, node);
                 if let Some(preparation) = preparation
                     && (has_begun || is_expected && !preparation.is_done())
                 {
                     self.preparations.insert(node.index, *preparation);
                 }
                 self.intents[node.index] = Intent::HasTurn(turn);
-                self.picks.push(Pick::allowed(&self.picker, node, &REASON));
             }
         }
         Ok(())
@@ -114,38 +141,27 @@ impl<'a> Steerer<'a, '_, '_> {
 
     /// Begins to prepare a node that the plan has not picked, if Karpenter wants it.
     fn prepare_if_asked_for(&mut self, node: &Node, preparation: Preparation) {
-        if self.is_asked_for(node) {
+        if is_asked_for(self.options, node) {
             self.picker.count_as_picked(node, &REASON);
             self.intents[node.index] = Intent::Held(HoldCause::queue(BEING_PREPARED));
             self.preparations.insert(node.index, preparation);
-        } else if self.must_answer_all() {
+        } else if must_answer_all(self.situation, self.options) {
             let why = "it would have to be prepared first, and the plan sees no saving in it";
             self.intents[node.index] = Intent::Held(HoldCause::queue(why));
         }
     }
 
-    /// Whether every node needs a permit or a hold before Karpenter asks for it.
-    ///
-    /// A Karpenter that backs off must get through its next round, whichever node it picks. And one
-    /// whose taint is refused leaves no sign that it has asked.
-    fn must_answer_all(&self) -> bool {
-        self.options.is_backing_off || self.situation.karpenter.is_gated_by_taint()
-    }
-
     /// Holds the nodes that are closed whatever else goes, and returns those that the limits decide.
     fn hold_closed_nodes(&mut self) -> Contenders<'a> {
-        let (situation, must_answer_all) = (self.situation, self.must_answer_all());
+        let (situation, must_answer_all) =
+            (self.situation, must_answer_all(self.situation, self.options));
         let (mut open, mut blocked) = (Vec::new(), Vec::new());
         for node in situation.staying() {
             if !self.is_steered(node) {
                 continue;
             }
-            let is_wanted = must_answer_all || self.is_asked_for(node);
+            let is_wanted = must_answer_all || is_asked_for(self.options, node);
             let is_held = node.hold().is_some();
-            let fits = self.plan.nodes[node.index].reason == Some(REASON);
-            if !(is_wanted || is_held || fits || node.has_turn_for(&REASON)) {
-                continue;
-            }
             let blockers = situation.blockers(node, &REASON);
             let would_be_picked =
                 blockers.iter().all(|blocker| blocker.is_ours() || blocker.is_passed_over());
@@ -170,13 +186,7 @@ impl<'a> Steerer<'a, '_, '_> {
             && self.situation.may_be_underutilized(node).is_ok()
             && !self.picker.evaluation.is_picked(node)
             && node.mark().is_none()
-    }
-
-    /// A node whose preparation has begun was asked for or picked, and has been held since.
-    fn is_asked_for(&self, node: &Node) -> bool {
-        node.is_refused
-            || self.options.asks.contains_key(&node.name)
-            || node.preparation_note().is_some()
+            && is_in_question(self.situation, self.options, node, &self.plan.nodes[node.index])
     }
 
     /// Returns the veto or the config's budget that holds a node, now that the nodes before it
@@ -199,7 +209,7 @@ impl<'a> Steerer<'a, '_, '_> {
         };
         match node.hold() {
             _ if node.has_turn_for(&REASON) => Precedence::InItsTurn,
-            _ if self.is_asked_for(node) => Precedence::AskedFor,
+            _ if is_asked_for(self.options, node) => Precedence::AskedFor,
             _ if self.plan.nodes[node.index].verdict == Verdict::Disrupt => Precedence::Picked,
             Some(hold) if has_waited(hold.time) => Precedence::HasWaitedSince(hold.time),
             Some(hold) => Precedence::HeldSince(hold.time),
@@ -213,7 +223,7 @@ impl<'a> Steerer<'a, '_, '_> {
             Some(cause) if planned.verdict == Verdict::Disrupt => {
                 format!("it is picked for {REASON}: {cause}")
             }
-            _ if self.is_asked_for(node) => {
+            _ if is_asked_for(self.options, node) => {
                 "Karpenter has asked to consolidate it, and no policy is against that".into()
             }
             _ => "it has its turn for consolidation".into(),

@@ -1,31 +1,71 @@
-//! What closes each node before any pick, for every reason that Karpenter could find for it.
+//! What closes a node before any pick, for the reasons that Karpenter may come to take it for.
 
-use super::HoldCause;
+use super::consolidation::is_in_question;
+use super::{HoldCause, SteeringOptions};
 use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Node, PerNode, Reason};
+use crate::plan::Plan;
 use crate::plan::picking::Picker;
-use crate::plan::running_plugin::Halt;
-use crate::time::Time;
+use crate::plan::running_plugin::{Halt, Question};
+use crate::rules::Situation;
+use crate::time::{Duration, Time};
+
+/// A node that expires within this time gets a warning if it may not be replaced before then.
+const EXPIRY_IN_SIGHT: Duration = Duration::days(7);
+
+/// The nodes and reasons whose holds can matter to steering. Most nodes of a cluster have none.
+#[derive(Default)]
+pub(super) struct Questions<'a> {
+    pub(super) now: Vec<Question<'a>>,
+    /// These may get a permit, which outlasts the plan.
+    pub(super) ahead: Vec<Question<'a>>,
+}
+
+impl<'a> Questions<'a> {
+    pub(super) fn of(situation: &'a Situation, plan: &Plan, options: &SteeringOptions) -> Self {
+        let mut questions = Self::default();
+        for node in situation.staying().filter(|node| node.object.is_some()) {
+            let (Some(pool), planned) = (situation.cluster.pool_of(node), &plan.nodes[node.index])
+            else {
+                continue;
+            };
+            let may_go = |reason: &Reason| match reason {
+                Reason::Underutilized => is_in_question(situation, options, node, planned),
+                _ => {
+                    planned.reason.as_ref() == Some(reason)
+                        && (planned.verdict.is_picked() || planned.preparation.is_some())
+                }
+            };
+            let expires = node.expires_at().is_some_and(|at| at - situation.now <= EXPIRY_IN_SIGHT);
+            let proposed = planned.reasons.iter().filter(|reason| reason.is_plugins());
+            for reason in pool.possible_reasons().into_iter().chain(proposed.cloned()) {
+                let is_ahead = may_go(&reason) || expires && reason.is_bound_by(&[Reason::Drifted]);
+                if is_ahead {
+                    questions.ahead.push((node, reason.clone()));
+                }
+                if is_ahead || planned.reasons.contains(&reason) {
+                    questions.now.push((node, reason));
+                }
+            }
+        }
+        questions
+    }
+}
 
 /// For each node, the reasons that a veto, a config budget of 0 or a pause closes.
 pub(super) struct NodeHolds(PerNode<Vec<(Reason, HoldCause)>>);
 
 impl NodeHolds {
-    pub(super) fn ask(picker: &mut Picker<'_, '_>) -> Result<Self, Halt> {
+    pub(super) fn ask(
+        picker: &mut Picker<'_, '_>,
+        questions: &[Question<'_>],
+    ) -> Result<Self, Halt> {
         let situation = picker.situation;
-        let mut questions = Vec::new();
-        for node in situation.staying().filter(|node| node.object.is_some()) {
-            let Some(pool) = situation.cluster.pool_of(node) else { continue };
-            let proposed =
-                picker.evaluation.reasons(node).iter().filter(|reason| reason.is_plugins());
-            let reasons = pool.possible_reasons().into_iter().chain(proposed.cloned());
-            questions.extend(reasons.map(|reason| (node, reason)));
-        }
-        let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, &questions)?;
+        let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, questions)?;
         let mut closed = situation.cluster.per_node(Vec::new());
-        for ((node, reason), vetoes) in questions.into_iter().zip(vetoes) {
+        for ((node, reason), vetoes) in questions.iter().zip(vetoes) {
             let zero_budget = (node.pool)
-                .and_then(|pool| picker.ledger.tightest_in_config(pool, &reason))
+                .and_then(|pool| picker.ledger.tightest_in_config(pool, reason))
                 .filter(|budget| budget.limit == 0);
             let zero_budget = zero_budget.map(|budget| HoldCause {
                 by: HeldBy::Budget,
@@ -38,9 +78,13 @@ impl NodeHolds {
             // A node that would be held without the pause keeps its own cause, so a resume leaves
             // it held.
             let cause = longest.or_else(|| situation.paused(node).as_ref().map(HoldCause::of));
-            closed[node.index].extend(cause.map(|cause| (reason, cause)));
+            closed[node.index].extend(cause.map(|cause| (reason.clone(), cause)));
         }
         Ok(Self(closed))
+    }
+
+    pub(super) fn none() -> Self {
+        Self(PerNode::new())
     }
 
     /// Adds what will have closed a little later.

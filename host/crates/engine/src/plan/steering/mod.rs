@@ -13,7 +13,6 @@ mod hold_cause;
 mod holds;
 mod intent;
 mod rollouts;
-mod screening;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -23,12 +22,9 @@ pub(crate) use breaches::breaches;
 pub(crate) use controls::bound_by;
 use controls::{PoolControls, sharing_budgets};
 pub use hold_cause::HoldCause;
-use holds::NodeHolds;
+use holds::{NodeHolds, Questions};
 pub use intent::{Intent, NodeTurn};
 pub use rollouts::{Progress, progress};
-pub use screening::Baseline;
-use screening::Pick;
-pub(crate) use screening::screen;
 
 use super::pass::with_picker;
 use super::picking::{Detail, Picker};
@@ -59,6 +55,8 @@ pub struct SteeringOptions {
     pub asks: BTreeMap<Text, Ask>,
     /// Karpenter has been refused so often that it waits long between its rounds.
     pub is_backing_off: bool,
+    /// Someone will read the plan, so it needs its notes and drains.
+    pub shows_plan: bool,
 }
 
 /// Karpenter has tainted a node.
@@ -103,10 +101,7 @@ pub struct Steering {
     pub expiring: Vec<Text>,
     /// The soonest time at which the clock alone may change any of this.
     pub changes_at: Option<Time>,
-    /// The soonest end of a `consolidateAfter`, which is as routine as the pod that began it.
-    pub wait_ends_at: Option<Time>,
-    /// What [`screen`] compares with until the next plan. `None` if no node has a turn.
-    pub baseline: Option<Arc<Baseline>>,
+
     /// How the plugins fared in the passes after the plan's own.
     pub plugins: Vec<PluginOutcome>,
     /// The group of each pool, by its index. Pools that share a budget are in one group.
@@ -141,16 +136,18 @@ pub(crate) fn steer(
     options: &SteeringOptions,
 ) -> Result<(Plan, Steering), PlanError> {
     let situation = controllers_situation(cluster, settings, plugins, at)?;
-    let (plan, _) = plan_following(&situation, settings, plugins, Detail::Plan)?;
-    let ahead = ahead::look_ahead(cluster, settings, plugins, &plan, options.lead)?;
+    let detail = if options.shows_plan { Detail::Plan } else { Detail::Verdicts };
+    let (plan, _) = plan_following(&situation, settings, plugins, detail)?;
+    let questions = Questions::of(&situation, &plan, options);
+    let ahead =
+        ahead::look_ahead(cluster, settings, plugins, &plan, &questions.ahead, options.lead)?;
     let enforced = in_mode(plugins, Mode::Enforce);
     let controls = PoolControls::of(&situation, settings, plugins);
 
     let (mut steering, finished) = with_picker(&situation, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
         picker.show_commands(commands_of(cluster, &plan));
-        let node_holds = NodeHolds::ask(&mut picker)?.and(&ahead.node_holds);
-        let mut picks = Vec::new();
+        let node_holds = NodeHolds::ask(&mut picker, &questions.now)?.and(&ahead.node_holds);
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             if let Some(reason) = &planned.reason
                 && planned.verdict == Verdict::Preparing
@@ -158,7 +155,9 @@ pub(crate) fn steer(
                 picker.count_as_picked(node, reason);
             } else if let Some(reason) = picked_for(planned).filter(|reason| reason.is_steerable())
             {
-                picks.push(Pick::count(&mut picker, node, reason)?);
+                // The vetoes tell until when they allow the node, which limits its permit.
+                picker.plugin_calls.vetoes_of(&picker.evaluation, node, reason)?;
+                picker.count_as_picked(node, reason);
             }
         }
         let mut steerer = Steerer {
@@ -169,7 +168,6 @@ pub(crate) fn steer(
             plan: &plan,
             node_holds,
             picker,
-            picks,
             intents: PerNode::new(),
             preparations: BTreeMap::new(),
         };
@@ -182,9 +180,7 @@ pub(crate) fn steer(
     steering.plugins = finished.into_outcomes();
     steering.guarded_pods = guard::guarded_pods(cluster, &enforced, &plan);
 
-    let blockers = (plan.nodes.iter().flat_map(|node| &node.blockers))
-        .filter(|blocker| !matches!(blocker, Blocker::ConsolidateAfter { .. }))
-        .filter_map(Blocker::until);
+    let blockers = plan.nodes.iter().flat_map(|node| &node.blockers).filter_map(Blocker::until);
     let asked =
         steering.plugins.iter().chain(&plan.plugins).filter_map(|outcome| outcome.ask_again_at);
     let changes =
@@ -229,9 +225,8 @@ struct Steerer<'a, 's, 'p> {
     controls: &'a PerPool<PoolControls>,
     plan: &'a Plan,
     node_holds: NodeHolds,
-    /// The picker has counted all of `picks`.
+    /// The picker has counted the plan's picks, and every node that has a turn.
     picker: Picker<'s, 'p>,
-    picks: Vec<Pick>,
     intents: PerNode<Intent>,
     preparations: BTreeMap<NodeIndex, Preparation>,
 }
@@ -363,17 +358,12 @@ impl Steerer<'_, '_, '_> {
         };
         let expiring = situation.staying().filter(expires_first).map(|node| node.name.clone());
         let waits = situation.staying().filter_map(|node| situation.waiting_time(node)?.until());
-        let has_turn = self.intents.iter().any(|intent| intent.turn().is_some());
+
         Steering {
             expiring: expiring.collect(),
-            changes_at: self.node_holds.ends().filter(|time| *time > now).min(),
-            wait_ends_at: waits.min(),
+            changes_at: self.node_holds.ends().chain(waits).filter(|time| *time > now).min(),
             groups: sharing_budgets(&situation.cluster, self.settings, self.picker.plugin_calls),
-            baseline: if has_turn {
-                Some(Baseline::new(&self.picker.evaluation, self.picks).into())
-            } else {
-                None
-            },
+
             intents: self.intents,
             preparations: self.preparations,
             guarded_pods: Vec::new(),

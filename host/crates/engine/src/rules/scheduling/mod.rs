@@ -512,6 +512,9 @@ pub(super) fn movable_pods<'a>(
     situation: &'a Situation,
     node: &'a Node,
 ) -> impl Iterator<Item = &'a Pod> {
-    let may_be_pinned = !situation.pod_blockers(node).is_empty();
-    pods_by_size(node).filter(move |pod| !(may_be_pinned && is_pinned(situation, pod)))
+    pods_by_size(node).filter(move |pod| is_movable(situation, node, pod))
+}
+
+fn is_movable(situation: &Situation, node: &Node, pod: &Pod) -> bool {
+    situation.pod_blockers(node).is_empty() || !is_pinned(situation, pod)
 }

@@ -1,6 +1,7 @@
 //! Finds a new node for a pod: Karpenter's `addToInflightNode` and `addToNewNodeClaim`.
 
 use super::claim_topology::{ClaimTopology, TieBreak, TopologyFit};
+use super::is_movable;
 use super::limits::{Headroom, NODES, least_size, size_of};
 use super::node_claim::{ClaimRequirements, NodeClaim, NodeClaimIndex, TypeScope};
 use super::pools::NodeClaimTemplate;
@@ -378,14 +379,19 @@ impl<'a> Scheduler<'a> {
             return false;
         }
         let groups = self.situation.cluster.topology_groups();
-        let mut last_admission = None;
-        super::movable_pods(self.situation, node).all(|pod| {
-            let admission = Some(groups.rules_of(pod.pod_group).admission);
+        let (mut last_admission, load) = (None, &node.load);
+        load.reschedulable.iter().all(|&(_, pod_index)| {
+            let (pod, pod_group) = (&node.pods[pod_index], load.pod_groups[pod_index]);
+            let admission = Some(groups.rules_of(pod_group).admission);
             // Pods with the same admission have the same filters, so a run of them needs one check.
-            if pod.volume_claims.is_empty()
-                && std::mem::replace(&mut last_admission, admission) == admission
+            // For most pods, the node's load tells that without a look at the pod.
+            let has_volumes = load.may_be_unchecked && !pod.volume_claims.is_empty();
+            if !has_volumes && last_admission == admission || !is_movable(self.situation, node, pod)
             {
                 return true;
+            }
+            if !has_volumes {
+                last_admission = admission;
             }
             self.pools.filters(pool_index, pod, &[]).iter().any(|filter| {
                 filter.types.as_ref().is_none_or(|types| types.contains(own_type))
