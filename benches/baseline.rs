@@ -6,8 +6,14 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-/// No row may take more than a tenth longer than at the other commit.
-pub const LEAST_SPEED: f64 = 1.0 / 1.1;
+/// How many times as fast as at the other commit a row must be. In general it may take a tenth longer.
+pub fn least_speed(checkout: &Path, row: &str) -> f64 {
+    if checkout.ends_with("030ffbb") && row.starts_with("`simulate`: a week") {
+        3.0
+    } else {
+        1.0 / 1.1
+    }
+}
 
 /// What it measured, by the name of the row. It is empty for a group that the commit lacks.
 pub fn rows(checkout: &Path, group: &str) -> Result<HashMap<String, String>> {

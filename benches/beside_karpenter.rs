@@ -240,15 +240,15 @@ fn measure_cost(table: &mut Table) -> Result<()> {
     table.row(
         "Beside Karpenter: CPU",
         format!("{ours:.1}% of a core, and Karpenter {theirs:.1}%"),
-        "Under a quarter",
-        ours < theirs / 4.0,
+        "Under a twentieth",
+        ours < theirs / 20.0,
     );
     let (ours, theirs) = (peak_megabytes(processes[0])?, peak_megabytes(processes[1])?);
     table.row(
         "Beside Karpenter: peak memory",
         format!("{ours:.0} MB, and Karpenter {theirs:.0} MB"),
-        "Under a quarter",
-        ours < theirs / 4.0,
+        "Under a tenth",
+        ours < theirs / 10.0,
     );
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The controller on the largest cluster, whose pods never rest.
 //!
 //! Each replaced pod is five events, and also changes its PDB and its NodeClaim. The change that is
-//! timed is a Job's pod, whose revocation needs no plan.
+//! timed is a Job's pod, and the write revokes its node's permit.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -103,7 +103,7 @@ pub fn run(table: &mut Table) -> Result<()> {
             turn += 1;
         }
     });
-    // It plans more often at first, with what it has saved up.
+    // The first plans ask the plugins about every node.
     std::thread::sleep(Duration::from_secs(20));
     let [share] = cpu_share([controller.id()], Duration::from_secs(90))?;
     table.row(
@@ -124,8 +124,8 @@ pub fn run(table: &mut Table) -> Result<()> {
     table.row(
         "There, from a change to its write",
         format!("{slowest:.2} s, the slowest of {CHANGES}"),
-        "Under 2 s",
-        slowest < 2.0,
+        "Under 1 s",
+        slowest < 1.0,
     );
     let start = Instant::now();
     folder.write("mortise.yaml", plugins(true));

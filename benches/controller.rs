@@ -17,7 +17,7 @@ use crate::measure::{Table, peak_megabytes, process};
 use crate::support::api::{Api, CLAIMS, EVENTS, GATE, NODES, POOLS, Watch, name};
 use crate::support::api_server::ApiServer;
 use crate::support::{Object, Server, eventually};
-use crate::{PLUGINS, config};
+use crate::{PLUGINS, config, growth};
 
 const SHAPE: Shape = Shape { nodes: 2000, pods: 20_000, namespaces: 40 };
 const CHANGES: usize = 10;
@@ -111,6 +111,21 @@ pub fn live_plan(table: &mut Table) -> Result<()> {
         "At least 3 times, with a tenth of its memory",
         times >= 3.0 && share <= 0.1,
     );
+    Ok(())
+}
+
+/// A third of the nodes have drifted, so `status` simulates each pool's rollout.
+pub fn status(table: &mut Table) -> Result<()> {
+    let cost = |nodes| {
+        let shape = Shape { nodes, pods: 5 * nodes, ..SHAPE };
+        let server = ApiServer::start_with("", None);
+        load(&server.api(), shape, shape.objects())?;
+        let mut command = server.folder.command("status --kubeconfig kubeconfig");
+        let text = String::from_utf8(command.output()?.stdout)?;
+        ensure!(text.contains("should end at"), "no rollout has an expected end: {text}");
+        process(3, &mut command, None)
+    };
+    growth::row(table, "A live `status` of 200 nodes", cost(200)?, cost(2000)?, "");
     Ok(())
 }
 

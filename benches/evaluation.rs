@@ -12,9 +12,9 @@ use anyhow::{Context, Result, ensure};
 use mortise::{Cluster, Config, Plan, Planner, Verdict};
 use serde_json::{Value, json};
 
-use crate::cluster::{AT, LARGEST};
+use crate::cluster::{AT, LARGEST, TENTH, pod};
 use crate::measure::{Table, fastest};
-use crate::support::{Object, ROOT};
+use crate::support::{Object, ROOT, frozen_fact};
 use crate::{PLUGINS, config, dumps};
 
 const RULE: &str = r#"package bench
@@ -83,19 +83,22 @@ pub fn calls(table: &mut Table) -> Result<()> {
         reading("EachPod")?,
         cel(r#"p.labels["team"] == "payments""#)?,
         cel(r#"p.labels["team"] == "payments" && p.ready"#)?,
+        cel(r#"p.labels["app"].endsWith("000") && p.ready || p.workload.name == "app-0""#)?,
+        cel(r#"p.name.contains("000-") || p.name.startsWith("app-0-")"#)?,
     ];
     // In turns, so that all see the same machine.
-    let mut best = [f64::MAX; 6];
-    for (place, planner) in planners.iter().enumerate().cycle().take(180) {
+    let mut best = [f64::MAX; 8];
+    for (place, planner) in planners.iter().enumerate().cycle().take(160) {
         best[place] = best[place].min(time(1, planner, &cluster)?);
     }
     let (opa, held) = ask_opa(&dumps::folder()?)?;
-    for (planner, expected) in planners.iter().zip([0, 100, held, held, held, held]) {
+    for (planner, expected) in planners.iter().zip([0, 100, held, held, held, held, held, held]) {
         let proposed =
             plan(planner, &cluster)?.nodes.iter().filter(|node| node.reason.is_some()).count();
         ensure!(proposed == expected, "a plugin found {proposed} nodes, and not {expected}");
     }
-    let [none, nodes, pods, handles, cel, cel_handles] = best.map(|seconds| seconds * 1e6);
+    let [none, nodes, pods, handles, cel, cel_parts, cel_workloads, cel_names] =
+        best.map(|seconds| seconds * 1e6);
     let call = (nodes - none) / LARGEST.nodes as f64;
     table.row(
         "A plugin that reads a label of each node",
@@ -113,15 +116,47 @@ pub fn calls(table: &mut Table) -> Result<()> {
         "Under 0.3 µs, and at least 10 times",
         pod < 0.3 && times >= 10.0,
     );
-    for (what, micros, target) in [
-        ("The same, with a handle for each pod", handles, ""),
-        ("The same rule in `cel`", cel, "At least as fast"),
-        ("A rule in `cel` that reads more of a pod than one label", cel_handles, ""),
+    for (what, micros, least) in [
+        ("The same, with a handle for each pod", handles, 1.0),
+        ("The same rule in `cel`", cel, 2.0),
+        ("A rule in `cel` that reads more of a pod than one label", cel_parts, 2.0),
+        ("One that reads what differs from workload to workload", cel_workloads, 2.0),
+        ("One that reads nothing but each pod's name", cel_names, 2.0),
     ] {
         let (pod, times) = ((micros - none) / LARGEST.pods as f64, opa / (micros - none));
         let measured = format!("{pod:.2} µs a pod: {times:.1} times as fast as OPA");
-        table.row(what, measured, target, target.is_empty() || times >= 1.0);
+        table.row(what, measured, &format!("At least {least} times"), times >= least);
     }
+    Ok(())
+}
+
+/// Each pod is looked for among a fact's items by its own name, so no two pods share the work.
+pub fn join(table: &mut Table) -> Result<()> {
+    let rule = "node.pods.exists(p, facts.pinned.exists(i, i.namespace == p.namespace && i.name == p.name))";
+    let plugin = json!({"name": "cel", "use": "builtin:cel", "allowFacts": ["pinned"], "settings": {"reasons": [{"reason": "Found", "when": rule}]}});
+    let facts = json!([{"name": "pinned", "http": {"url": "http://127.0.0.1:9"}}]);
+    let config = json!({"version": 1, "facts": facts, "plugins": [plugin]});
+    let planner = Planner::new(&Config::parse("the config", &config.to_string(), ".")?)?;
+    let pinned = (0..200).map(|number| {
+        let metadata = pod(TENTH.pods - 1 - number, TENTH)["metadata"].take();
+        json!({"namespace": metadata["namespace"], "name": metadata["name"]})
+    });
+    let fact = frozen_fact("pinned", pinned.collect()).0.to_string();
+    let input = planner.input().path(dumps::json(TENTH)?)?;
+    let cluster = input.stream("the fact", fact.as_bytes())?.finish()?;
+    let (seconds, plan) = (time(3, &planner, &cluster)?, plan(&planner, &cluster)?);
+    let found = plan.nodes.iter().filter(|node| node.reason.is_some()).count();
+    ensure!(found >= 200, "the rule found only {found} nodes");
+    table.row(
+        "A CEL `exists` over 15,000 pods and a fact of 200 items",
+        format!(
+            "{:.0} ms, and {} million fuel",
+            seconds * 1e3,
+            plan.plugins[0].usage.fuel / 1_000_000
+        ),
+        "Within the default limits",
+        true,
+    );
     Ok(())
 }
 

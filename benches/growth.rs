@@ -2,21 +2,21 @@
 
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::cluster::AT;
 use crate::commands::mortise;
-use crate::dumps;
 use crate::measure::{Cost, Table, ending_with};
 use crate::support::{Object, Scenario, cluster, node, pdb, pod, pool};
+use crate::{dumps, rollouts};
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
-const ZONE: &str = "topology.kubernetes.io/zone";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 /// What it is, its command, and its input at a multiple of the usual size.
-type Case = (&'static str, &'static str, fn(usize) -> Scenario);
+pub type Case = (&'static str, &'static str, fn(usize) -> Scenario);
 
 const CASES: [Case; 9] = [
     ("one anti-affine pod on each of 500 nodes", "plan", |times| {
@@ -48,12 +48,6 @@ const CASES: [Case; 9] = [
             .with_all(apps(200 * times).map(|app| pdb(&app, 1).set("spec.selector", json!({}))))
     }),
     ("1,000 Deployments with PDBs in one namespace", "lint", |times| {
-        let deployment = |app: String| {
-            let spec = json!({"replicas": 3, "template": {"metadata": {"labels": {"app": app}}}});
-            Object(
-                json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": app, "namespace": "shop"}, "spec": spec}),
-            )
-        };
         cluster![pool("general")]
             .with_all(apps(1000 * times).map(deployment))
             .with_all(apps(1000 * times).map(|app| pdb(&app, 1)))
@@ -70,6 +64,14 @@ const CASES: [Case; 9] = [
             .with_all(apps(10 * times).map(|name| node(&name).drifted()))
     }),
 ];
+
+fn deployment(app: String) -> Object {
+    let spec = json!({"replicas": 3, "template": {"metadata": {"labels": {"app": app}}}});
+    let metadata = json!({"name": app, "namespace": "shop"});
+    Object(
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}),
+    )
+}
 
 fn apps(count: usize) -> impl Iterator<Item = String> {
     (0..count).map(|number| format!("app-{number}"))
@@ -107,32 +109,63 @@ fn budgets(count: usize, schedule: fn(usize) -> String) -> Object {
 
 pub const WRITE_INPUT: &str = "--write-growth-input";
 
-pub fn write_input(case: usize, times: usize) -> Result<()> {
-    Ok(std::fs::write(dumps::folder()?.join("growth.json"), CASES[case].2(times).json())?)
+pub fn write_input(what: &str, times: usize) -> Result<()> {
+    let case = CASES.iter().chain(&rollouts::CASES).find(|case| case.0 == what);
+    let (.., make) = case.context("there is no such case")?;
+    Ok(std::fs::write(dumps::folder()?.join("growth.json"), make(times).json())?)
 }
 
 pub fn run(table: &mut Table) -> Result<()> {
-    for (case, (what, command, _)) in CASES.into_iter().enumerate() {
-        let cost = |times: &str| -> Result<(Cost, bool)> {
-            // A child's peak of memory starts at its parent's size, so another process makes the input.
-            let mut writer = Command::new(std::env::current_exe()?);
-            ensure!(
-                writer.args([WRITE_INPUT, &case.to_string(), times]).status()?.success(),
-                "cannot write {what}"
-            );
-            let mut command = mortise(&format!("{command} -f growth.json --at {AT}"), &[])?;
-            let is_refused =
-                String::from_utf8(command.output()?.stderr)?.contains("pairs with pods");
-            Ok((
-                ending_with(if is_refused { &[2] } else { &[0, 1] }, 3, &mut command, None)?,
-                is_refused,
-            ))
-        };
-        let ((usual, _), (large, is_refused)) = (cost("1")?, cost("10")?);
-        let times = (large.seconds / usual.seconds).max(large.megabytes / usual.megabytes);
-        let refused = if is_refused { ", and is refused" } else { "" };
-        let measured = format!("{usual}. Ten times takes {large}{refused}");
-        table.row(&format!("`{command}`, {what}"), measured, "At most 15 times", times <= 15.0);
+    for case in CASES {
+        measure(table, case, 3)?;
     }
+    let cost = |overlays| ending_with(&[0, 1], 3, &mut lint_of(overlays)?, None);
+    row(table, "`lint`, 100 overlays of a base with 50 workloads", cost(100)?, cost(1000)?, "");
     Ok(())
+}
+
+pub fn measure(table: &mut Table, (what, arguments, _): Case, runs: usize) -> Result<()> {
+    let cost = |times: &str| -> Result<(Cost, bool)> {
+        // A child's peak of memory starts at its parent's size, so another process makes the input.
+        let mut writer = Command::new(std::env::current_exe()?);
+        ensure!(writer.args([WRITE_INPUT, what, times]).status()?.success(), "cannot write {what}");
+        let mut command = mortise(&format!("{arguments} -f growth.json --at {AT}"), &[])?;
+        let is_refused = arguments == "plan"
+            && String::from_utf8(command.output()?.stderr)?.contains("pairs with pods");
+        let statuses: &[_] = if is_refused { &[2] } else { &[0, 1] };
+        Ok((ending_with(statuses, runs, &mut command, None)?, is_refused))
+    };
+    let ((usual, _), (large, is_refused)) = (cost("1")?, cost("10")?);
+    let command = arguments.split(' ').next().unwrap_or_default();
+    let remark = if is_refused { ", and is refused" } else { "" };
+    row(table, &format!("`{command}`, {what}"), usual, large, remark);
+    Ok(())
+}
+
+pub fn row(table: &mut Table, what: &str, usual: Cost, large: Cost, remark: &str) {
+    let times = (large.seconds / usual.seconds).max(large.megabytes / usual.megabytes);
+    let measured = format!("{usual}. Ten times takes {large}{remark}: {times:.0} times");
+    table.row(what, measured, "At most 15 times", times <= 15.0);
+}
+
+/// Writes a repository in which each overlay patches the base, adds a pool, and silences a finding.
+fn lint_of(overlays: usize) -> Result<Command> {
+    let root = dumps::folder()?.join(format!("overlays-{overlays}"));
+    let write = |folder: &str, name: &str, text: String| {
+        std::fs::create_dir_all(root.join(folder))?;
+        std::fs::write(root.join(folder).join(name), text)
+    };
+    let pdbs = apps(50).map(|app| pdb(&app, 1));
+    let base = cluster![pool("general")].with_all(apps(50).map(deployment)).with_all(pdbs);
+    write("base", "all.yaml", base.yaml())?;
+    write("base", "kustomization.yaml", "resources: [all.yaml]".into())?;
+    for number in 0..overlays {
+        let folder = format!("overlays/team-{number}");
+        let kustomization = "resources: [../../base, pool.yaml]\npatches: [{path: patch.yaml}]";
+        write(&folder, "kustomization.yaml", kustomization.into())?;
+        write(&folder, "patch.yaml", cluster![pool("general").limit("3")].yaml())?;
+        let own = cluster![pool(&format!("team-{number}")).limit("0")].yaml();
+        write(&folder, "pool.yaml", format!("# mortise-ignore always-blocked: frozen\n{own}"))?;
+    }
+    mortise(&format!("lint -f overlays-{overlays}"), &[])
 }

@@ -14,6 +14,7 @@ mod feed;
 mod growth;
 mod measure;
 mod prices;
+mod rollouts;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -26,7 +27,7 @@ use measure::Table;
 
 type Group = (&'static str, fn(&mut Table) -> Result<()>);
 
-const GROUPS: [Group; 18] = [
+const GROUPS: [Group; 21] = [
     ("json", commands::json),
     ("dump", commands::dump),
     ("yaml", commands::yaml),
@@ -34,8 +35,10 @@ const GROUPS: [Group; 18] = [
     ("growth", growth::run),
     ("example", commands::example),
     ("simulate", commands::simulate),
+    ("rollouts", rollouts::run),
     ("prices", prices::run),
     ("live", controller::live_plan),
+    ("status", controller::status),
     ("controller", controller::run),
     ("churn", churn::run),
     ("karpenter", beside_karpenter::cost),
@@ -45,6 +48,7 @@ const GROUPS: [Group; 18] = [
     ("teams", teams::run),
     ("evaluation", evaluation::bundled),
     ("calls", evaluation::calls),
+    ("join", evaluation::join),
     ("fit", evaluation::fit),
 ];
 
@@ -70,7 +74,7 @@ fn main() -> Result<ExitCode> {
     if let [flag, case, times] = &wanted[..]
         && flag == growth::WRITE_INPUT
     {
-        return growth::write_input(case.parse()?, times.parse()?).map(|()| ExitCode::SUCCESS);
+        return growth::write_input(case, times.parse()?).map(|()| ExitCode::SUCCESS);
     }
     let names = GROUPS.map(|(name, _)| name);
     ensure!(

@@ -42,8 +42,8 @@ impl Table {
 
     pub fn row(&mut self, what: &str, measured: impl Display, target: &str, holds: bool) {
         let mut cells = vec![what.into(), measured.to_string(), self.judged(target, holds)];
-        if self.baseline.is_some() {
-            let least = baseline::LEAST_SPEED;
+        if let Some(checkout) = &self.baseline {
+            let least = baseline::least_speed(checkout, what);
             let before = self.baseline_rows.get(what).cloned();
             let timings = before.as_deref().and_then(Timing::of).zip(Timing::of(&cells[1]));
             cells.push(match timings {
