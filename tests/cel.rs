@@ -92,7 +92,7 @@ fn a_rule_reads_a_nodes_taints() {
 }
 
 /// The terms that loops are made of. Some fail for some pods, and some read more than a pod's class.
-const TERMS: [&str; 14] = [
+const TERMS: [&str; 17] = [
     r#"p.labels.app == "web""#,
     r#"p.labels.tier == "gold""#,
     r#"!("tier" in p.labels)"#,
@@ -107,6 +107,9 @@ const TERMS: [&str; 14] = [
     r#"FACT.exists(i, i.app == p.labels.app && i.on)"#,
     r#"FACT.exists(i, p.labels.tier == i.tier.name)"#,
     r#"size(FACT.filter(i, i.app == p.priority)) == 0"#,
+    r#"p.labels.app in facts.failed"#,
+    r#"p.name in facts.failed"#,
+    r#"FACT.exists(i, i.app == "none" && i.name == facts.failed.name)"#,
 ];
 
 fn random_pod(random: &mut fastrand::Rng) -> Object {
@@ -129,7 +132,8 @@ fn a_loops_shortcuts_change_neither_its_result_nor_its_error() {
         node(&format!("n{number}")).label("wants", ["web", "db"][number % 2]).drifted().pods(pods)
     }));
     let items = json!([{"app": "db", "on": false}, {"app": "web", "on": true, "tier": {"name": "gold"}}, {"app": 7}]);
-    let scenario = cluster![pool("general"), frozen_fact("it", items)].with_all(nodes);
+    let failed = frozen_fact("failed", json!({})).set("error", "it timed out");
+    let scenario = cluster![pool("general"), frozen_fact("it", items), failed].with_all(nodes);
     let mut rule = || {
         let [a, b, c] = [(); 3].map(|()| TERMS[random.usize(..TERMS.len())]);
         let [x, y] = [(); 2].map(|()| ["&&", "||"][random.usize(..2)]);
@@ -145,10 +149,12 @@ fn a_loops_shortcuts_change_neither_its_result_nor_its_error() {
     let blockers = |pods, fact| {
         let plugins = Value::from_iter(rules.iter().enumerate().map(|(number, rule)| {
             let veto = json!({"when": rule.replace("PODS", pods).replace("FACT", fact), "message": "true"});
-            json!({"name": format!("p{number}"), "use": "builtin:cel", "allowFacts": ["it"], "settings": {"vetoes": [veto]}})
+            json!({"name": format!("p{number}"), "use": "builtin:cel", "allowFacts": ["it", "failed"], "settings": {"vetoes": [veto]}})
         }));
-        let facts = "facts: [{name: it, http: {url: 'http://127.0.0.1:9'}}]";
-        let answer = scenario.config(&format!("{facts}\nplugins: {plugins}")).plan();
+        let facts = ["it", "failed"]
+            .map(|name| json!({"name": name, "http": {"url": "http://127.0.0.1:9"}}));
+        let answer =
+            scenario.config(&format!("facts: {}\nplugins: {plugins}", json!(facts))).plan();
         Vec::from_iter(answer.plan.nodes.into_iter().map(|node| node.blockers))
     };
     // The shortcuts are taken only for a loop over `node.pods`, or over a fact itself.

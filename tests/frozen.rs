@@ -221,3 +221,16 @@ fn policies_an_exception_a_signature_and_a_scenario_of_a_whole_config_still_work
     let report = run_in("tests/frozen/policies", "test . -o json").json();
     assert_eq!((&report["passed"], &report["failed"]), (&json!(1), &json!(0)));
 }
+
+#[test]
+fn a_plugin_that_keeps_no_notes_still_has_its_answer_change_in_time() {
+    let wasm = std::fs::read(format!("{ROOT}/tests/frozen/kept/max-age.wasm")).unwrap();
+    let scenario = cluster![pool("general").hashed("1"), node("n").aged(30).hashed("1")]
+        .file("max-age.wasm", wasm)
+        .config("plugins: [{name: age, use: ./max-age.wasm, settings: {age: 1h}}]");
+    assert_eq!(scenario.plan().of("n"), "keep");
+    assert_has(
+        &scenario.ask("simulate --config mortise.yaml --for 1h -o json").ok(),
+        &["MaxAge", "2027-03-10T12:30:00Z"],
+    );
+}

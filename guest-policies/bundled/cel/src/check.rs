@@ -54,8 +54,34 @@ pub struct Reads {
     pub call: bool,
     /// It reads the time.
     pub clock: bool,
+    /// It may read a fact. Merely to read one that has failed or is stale fails the rule, so a shortcut
+    /// must read facts exactly where the rule would.
+    pub fact: bool,
     reason: bool,
     command: bool,
+}
+
+impl Reads {
+    fn of_variable(name: &str) -> Self {
+        let call = DIFFERING_BY_CALL.contains(&name);
+        Self {
+            input: call || ["cluster", "now", "facts"].contains(&name),
+            call,
+            clock: name == "now",
+            fact: name == "facts",
+            reason: name == "reason",
+            command: name == "command",
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.input |= other.input;
+        self.call |= other.call;
+        self.clock |= other.clock;
+        self.fact |= other.fact;
+        self.reason |= other.reason;
+        self.command |= other.command;
+    }
 }
 
 /// These change within a plan, with its picks and the reasons that plugins propose.
@@ -131,12 +157,7 @@ impl<'a> Checker<'a> {
     }
 
     fn variable(&mut self, name: &str) -> Checked {
-        let differs_by_call = DIFFERING_BY_CALL.contains(&name);
-        self.reads.call |= differs_by_call;
-        self.reads.input |= differs_by_call || ["cluster", "now"].contains(&name);
-        self.reads.clock |= name == "now";
-        self.reads.reason |= name == "reason";
-        self.reads.command |= name == "command";
+        self.reads.add(Reads::of_variable(name));
         match self.find(name) {
             Some(shape) => Ok(shape.clone()),
             None if name == "facts" => Err(CompileError::UnnamedFact),
@@ -159,7 +180,7 @@ impl<'a> Checker<'a> {
 
     fn member(&mut self, operand: &mut IdedExpr, key: &str) -> Checked {
         if is_named(operand, "facts") && self.find("facts").is_none() {
-            self.reads.input = true;
+            self.reads.add(Reads::of_variable("facts"));
             let paths = self
                 .registration
                 .read_fact(key)
@@ -187,11 +208,7 @@ impl<'a> Checker<'a> {
         if reads.command && self.hook != Hook::Veto {
             return Err(CompileError::NoCommand);
         }
-        self.reads.input = true;
-        self.reads.call |= reads.call;
-        self.reads.clock |= reads.clock;
-        self.reads.reason |= reads.reason;
-        self.reads.command |= reads.command;
+        self.reads.add(Reads { input: true, ..*reads });
         Ok(shape.clone())
     }
 
@@ -376,15 +393,19 @@ impl<'a> Checker<'a> {
         let Some(terms) = Terms::of(comprehension) else { return };
         let (pod, operator) = (&comprehension.iter_var, terms.operator());
         let (mut condition, mut parts, mut reads) = (None, Vec::new(), Reads::default());
+        let mut has_skipped_one = false;
         for mut term in terms.all {
-            let mut with_its_own = parts.clone();
-            if !add_parts(&mut term, pod, &mut with_its_own)
-                || self.loop_variables().any(|name| mentions(&mut term, name))
-            {
+            let (mut with_its_own, of_term) = (parts.clone(), self.reads_of(&mut term));
+            let is_skipped = !add_parts(&mut term, pod, &mut with_its_own)
+                || self.loop_variables().any(|name| mentions(&mut term, name));
+            has_skipped_one |= is_skipped;
+            if of_term.fact && has_skipped_one {
+                break;
+            } else if is_skipped {
                 continue;
             }
             parts = with_its_own;
-            self.add_reads(&mut term, &mut reads);
+            reads.add(of_term);
             condition = Some(match condition {
                 Some(earlier) => applied(operator, vec![earlier, term]),
                 None => term,
@@ -399,22 +420,24 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Adds whether a tree that has been checked may read the time, or something of the call.
-    fn add_reads(&self, tree: &mut IdedExpr, reads: &mut Reads) {
+    /// Returns what a tree that has been checked may read.
+    fn reads_of(&self, tree: &mut IdedExpr) -> Reads {
+        let mut reads = match &tree.expr {
+            Expr::Ident(name) => Reads::of_variable(name),
+            _ => Reads::default(),
+        };
         if let Some((operand, key)) = as_member(&mut tree.expr) {
             reads.call |= CHANGING_MEMBERS.contains(&&*key);
             if is_named(operand, "variables")
                 && let Some(variable) = self.defined.iter().find(|variable| variable.name == key)
             {
-                reads.call |= variable.reads.call;
-                reads.clock |= variable.reads.clock;
+                reads.add(variable.reads);
             }
         }
-        reads.call |= DIFFERING_BY_CALL.iter().any(|name| is_named(tree, name));
-        reads.clock |= is_named(tree, "now");
         for child in children(&mut tree.expr) {
-            self.add_reads(child, reads);
+            reads.add(self.reads_of(child));
         }
+        reads
     }
 
     fn comprehension(&mut self, comprehension: &mut ComprehensionExpr) -> Checked {
@@ -434,7 +457,9 @@ impl<'a> Checker<'a> {
         if self.is_pods_of_node(&comprehension.iter_range) {
             self.filter_pods(comprehension);
         }
-        fact_loops::narrow(comprehension);
+        if !self.reads_of(&mut comprehension.loop_step).fact {
+            fact_loops::narrow(comprehension);
+        }
         Ok(if is_filter(comprehension) && !matches!(range, Shape::MapOf(_) | Shape::Record(..)) {
             range
         } else {

@@ -47,6 +47,11 @@ impl PodFilter {
         for (pod_index, class) in
             call.node.pod_classes(all_pods, &self.parts).into_iter().enumerate()
         {
+            // The loop may end at a pod that it sees, and then reads no fact for a later one.
+            if self.reads.fact && !wanted.is_empty() {
+                wanted.push(pod_at(pod_index));
+                continue;
+            }
             let class = class as usize;
             if known.len() <= class {
                 known.resize_with(class + 1, Memo::default);

@@ -103,7 +103,7 @@ impl Watched {
         if let Body::Pdb(pdb) = &self.0.body { Some(pdb) } else { None }
     }
 
-    /// An annotation of a Node, a a NodePool or a Pod. Other kinds give `None`.
+    /// An annotation of a Node, a NodeClaim, a NodePool or a Pod. Other kinds give `None`.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         match &self.0.body {
             Body::Node(node) => node.machine.annotations.get(key),

@@ -50,7 +50,6 @@ pub enum Input {
     Fact(Arc<FactSource>, FactNews),
     Scraped(Result<Box<Gauges>, ShellError>),
     Planned(Box<Round>),
-
     /// A new config, or why the latest one cannot be loaded.
     Reconfigured(Result<LoadedConfig, ShellError>),
     /// A new config that differs only in teams' policies.
@@ -112,7 +111,6 @@ pub enum Output {
     Scrape(Vec<Replica>),
     /// Run this, which may take long, and hand in its round.
     Plan(Box<Job>),
-
     Report(Report),
 }
 

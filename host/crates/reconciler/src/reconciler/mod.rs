@@ -131,7 +131,6 @@ pub struct Reconciler {
     proof: Proof,
     standstills: Standstills,
     pacing: Pacing,
-
     /// Whether a stop found anything left to undo when it last looked.
     has_leftovers: bool,
     out: VecDeque<Output>,

@@ -216,6 +216,11 @@ impl wit::HostNode for State {
         let mut classes = std::mem::take(&mut self.pod_classes);
         let (bytes_before, mut numbers) = (classes.bytes, Vec::new());
         for (_, pod) in self.matching_pods(self.node_at(&node)?, &query)? {
+            for part in &parts {
+                if let Part::Annotation(key) = part {
+                    self.read_annotation(key, pod.annotation(key))?;
+                }
+            }
             let (number, bytes) = classes.number(pod, &parts);
             self.host_fuel.charge_ahead(FUEL_PER_ITEM * (1 + parts.len()) + bytes)?;
             numbers.push(number);

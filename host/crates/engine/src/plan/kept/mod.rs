@@ -49,6 +49,8 @@ pub(super) struct KeepingPolicy {
     running: Option<Instance>,
     /// Where `kept` goes at the end of the pass.
     home: Option<Arc<Mutex<Kept>>>,
+    /// What a resumed instance used in this pass, before it crashed and was replaced.
+    of_replaced: Usage,
 }
 
 impl Kept {
@@ -81,6 +83,7 @@ impl KeepingPolicy {
             kept,
             running: None,
             home: plugin.kept.clone(),
+            of_replaced: Usage::default(),
         };
         // With nothing kept it is sure to be called, and the caller may have a spare thread now.
         if policy.home.is_none() {
@@ -103,6 +106,13 @@ impl KeepingPolicy {
                 has_served_another_pass: false,
             }
         })
+    }
+
+    /// Leaves what is kept for the next pass.
+    fn hand_back(&mut self) {
+        if let Some(home) = self.home.take() {
+            *home.lock().unwrap_or_else(PoisonError::into_inner) = std::mem::take(&mut self.kept);
+        }
     }
 
     /// Calls the policy, and returns what its answer rests on.
@@ -132,6 +142,7 @@ impl KeepingPolicy {
             Err(failure @ Failure::Node(_)) => Err(failure),
             // What the instance has piled up in earlier passes must not count against its limits.
             Err(Failure::Crash(_)) if instance.has_served_another_pass => {
+                self.of_replaced = instance.policy.finish();
                 self.running = None;
                 self.call(evaluation, node, hook)
             }
@@ -155,6 +166,13 @@ impl KeepingPolicy {
         let (answer, basis) = self.call(evaluation, question.node, &hook)?;
         self.kept.answers.put(evaluation, question, &answer, basis, self.home.is_some());
         Ok(answer)
+    }
+}
+
+/// The answers also outlast a pass that is begun again, and so never finished.
+impl Drop for KeepingPolicy {
+    fn drop(&mut self) {
+        self.hand_back();
     }
 }
 
@@ -220,17 +238,19 @@ impl Policy for KeepingPolicy {
     }
 
     fn finish(&mut self) -> Usage {
-        let usage = match &mut self.running {
+        let mut usage = match &mut self.running {
             Some(instance) => instance.policy.finish(),
             None => (self.fresh)(None).finish(),
         };
-        if let Some(home) = self.home.take() {
-            let is_reusable = |instance: &mut Instance| instance.remembers == ReadSet::default();
-            if let Some(instance) = self.running.take_if(is_reusable) {
-                self.kept.instance = Some(instance);
-            }
-            *home.lock().unwrap_or_else(PoisonError::into_inner) = std::mem::take(&mut self.kept);
+        usage.fuel += self.of_replaced.fuel;
+        usage.log.splice(..0, std::mem::take(&mut self.of_replaced.log));
+        let is_reusable = |instance: &mut Instance| instance.remembers == ReadSet::default();
+        if self.home.is_some()
+            && let Some(instance) = self.running.take_if(is_reusable)
+        {
+            self.kept.instance = Some(instance);
         }
+        self.hand_back();
         usage
     }
 
