@@ -73,7 +73,7 @@ pub(super) fn of_controller(
         ));
     }
     let preparing = Vec::from_iter(
-        staying().filter(|node| node.preparation_note().is_some()).map(|node| node.name()),
+        staying().filter(|node| node.has_preparation_note()).map(|node| node.name()),
     );
     if !preparing.is_empty() {
         problems.push(format!("No controller is enforcing, and mortise has left {} half prepared. Start the controller, or undo the steps: mortise release", some_of(preparing.iter(), 5)));

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::annotations::{ATTEMPT, DO_NOT_DISRUPT, HOLD, IGNORE, MARKED_FOR, TURN};
-use super::preparation::PREPARING;
+use super::preparation::PreparationNote;
 use super::requests::REQUESTED;
 use super::{DISRUPTED_TAINT, Node, NodeClaim, NodeObject, Resources};
 use crate::karpenter::{PREEMPTION, Provider};
@@ -74,7 +74,7 @@ impl NodeState {
             has_hold: node.annotation(HOLD).is_some()
                 && node.object.as_ref().is_some_and(|object| !object.is_hold_taken_over),
             has_mark: node.claim_annotation(MARKED_FOR).is_some(),
-            has_preparation: node.annotation(PREPARING).is_some(),
+            has_preparation: PreparationNote::of(node).is_some(),
             has_request: node.claim_annotation(REQUESTED).is_some(),
             has_turn: node.machines().any(|machine| machine.annotations.get(TURN).is_some()),
             has_attempt: node.machines().any(|machine| machine.annotations.get(ATTEMPT).is_some()),

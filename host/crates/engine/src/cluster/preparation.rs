@@ -103,15 +103,23 @@ impl fmt::Display for Question<'_> {
     }
 }
 
-impl Node {
+impl PreparationNote {
     /// A note that cannot be read counts as none, so the controller replaces or removes it.
+    pub(super) fn of(node: &Node) -> Option<Self> {
+        let note: Self = serde_json::from_str(node.annotation(PREPARING)?).ok()?;
+        if is_supported(note.since) && is_supported(note.until) { Some(note) } else { None }
+    }
+}
+
+impl Node {
+    #[doc(hidden)]
+    pub fn has_preparation_note(&self) -> bool {
+        self.state().has_preparation
+    }
+
     #[doc(hidden)]
     pub fn preparation_note(&self) -> Option<PreparationNote> {
-        if !self.state().has_preparation {
-            return None;
-        }
-        let note: PreparationNote = serde_json::from_str(self.annotation(PREPARING)?).ok()?;
-        if is_supported(note.since) && is_supported(note.until) { Some(note) } else { None }
+        if self.has_preparation_note() { PreparationNote::of(self) } else { None }
     }
 
     #[doc(hidden)]

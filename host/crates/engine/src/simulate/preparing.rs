@@ -37,7 +37,7 @@ pub(super) fn follow(cluster: &mut Cluster, plans: &[NodePlan], now: Time) -> Op
                 has_written |= note(cluster, index, preparation);
                 has_written |= ask(cluster, index, preparation);
             }
-            preparation if node.preparation_note().is_some() => {
+            preparation if node.has_preparation_note() => {
                 undo(cluster.node_mut(index), preparation, now);
                 has_written = true;
             }
@@ -51,7 +51,7 @@ pub(super) fn follow(cluster: &mut Cluster, plans: &[NodePlan], now: Time) -> Op
 fn note(cluster: &mut Cluster, index: NodeIndex, preparation: &Preparation) -> bool {
     let node = &cluster.nodes()[index];
     let cordons = !node.is_cordoned() && preparation.cordons();
-    let is_new = cordons || node.preparation_note().is_none();
+    let is_new = cordons || !node.has_preparation_note();
     let Some(object) = cluster.node_mut(index).object_mut() else { return false };
     let annotations = &mut object.machine.annotations;
     *annotations = annotations.with(PREPARING, Some(&preparation.note().to_string()));

@@ -16,7 +16,7 @@ pub(super) fn note(events: &mut Vec<PoolEvent>, steering: &Steering) -> HashSet<
     for (&index, preparation) in &steering.preparations {
         let node = &situation.cluster.nodes()[index];
         // Until then its start is the time of each plan.
-        let has_begun = node.preparation_note().is_some() || node.deleted_at().is_some();
+        let has_begun = node.has_preparation_note() || node.deleted_at().is_some();
         let (Some(pool), true) = (&node.pool_name, has_begun) else { continue };
         preparing.insert(node.name.clone());
         let (kind, step) = match (preparation.failure(), preparation.waits_for()) {

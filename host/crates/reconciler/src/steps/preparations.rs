@@ -97,7 +97,7 @@ impl<'a> Preparations<'a> {
             }
             return self.writes.push(write);
         }
-        let has_begun = node.preparation_note().is_some();
+        let has_begun = node.has_preparation_note();
         let is_stalled = self.steering.situation.stall_on(node).is_some();
         // A failure could not be put on such a Node, so the step would begin again as soon as it is undone.
         let is_refusing =

@@ -410,7 +410,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         };
         let tier = |node: &Node, score| Tier {
             lacks_turn: !node.has_turn_for(reason),
-            lacks_preparation: node.preparation_note().is_none(),
+            lacks_preparation: !node.has_preparation_note(),
             passed_over_until: node.passed_over_until(reason),
             is_not_requested: !node.is_requested(),
             score: std::cmp::Reverse(score),

@@ -18,7 +18,7 @@ impl<'a> Picker<'a, '_> {
             return false;
         }
         let is_only_waiting = !blockers.is_empty() && blockers.iter().all(Blocker::is_a_wait);
-        node.preparation_note().is_some()
+        node.has_preparation_note()
             || !is_only_waiting && self.plugin_calls.prepares(node, self.situation.now)
     }
 
@@ -35,7 +35,7 @@ impl<'a> Picker<'a, '_> {
             return Ok(None);
         }
         let (wanted, failures) = self.plugin_calls.steps(&self.evaluation, node, reason)?;
-        if !failures.is_empty() || wanted.is_empty() && node.preparation_note().is_none() {
+        if !failures.is_empty() || wanted.is_empty() && !node.has_preparation_note() {
             blockers.extend(failures);
             return Ok(None);
         }

@@ -34,7 +34,7 @@ impl<'a> Picker<'a, '_> {
             let Candidate { node, reason, cause } = &candidate;
             let blockers = self.blockers_before_vetoes(node, reason, Some(cause));
             let budget = self.ledger.blocker(node, reason);
-            let may_get_its_slot = node.preparation_note().is_some()
+            let may_get_its_slot = node.has_preparation_note()
                 || budget.is_none() && self.may_be_prepared(node, &blockers);
             let is_held = (!blockers.is_empty() || budget.is_some()) && !may_get_its_slot;
             let mut replacement = None;

@@ -160,7 +160,7 @@ impl<'a> Picker<'a, '_> {
     fn is_settled(&self, node: &Node, slots: &Slots, detail: Detail<'_>) -> bool {
         detail.is_only_verdicts()
             && self.plans[node.index].reason.as_ref().is_some_and(|reason| *reason != REASON)
-            && node.preparation_note().is_none()
+            && !node.has_preparation_note()
             && (!slots.has_one_for(node) || !self.blockers_of_earlier_reason(node).is_empty())
     }
 

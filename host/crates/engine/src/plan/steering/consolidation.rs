@@ -58,7 +58,7 @@ fn must_answer_all(situation: &Situation, options: &SteeringOptions) -> bool {
 
 /// A node whose preparation has begun was asked for or picked, and has been held since.
 fn is_asked_for(options: &SteeringOptions, node: &Node) -> bool {
-    node.is_refused || options.asks.contains_key(&node.name) || node.preparation_note().is_some()
+    node.is_refused || options.asks.contains_key(&node.name) || node.has_preparation_note()
 }
 
 impl<'a> Steerer<'a, '_, '_> {
@@ -125,7 +125,7 @@ impl<'a> Steerer<'a, '_, '_> {
                     || is_asked_for(self.options, node)
                     || !has_prices;
                 // A prepared node must not have one turn after another, and stay cordoned for ever.
-                let has_begun = node.preparation_note().is_some();
+                let has_begun = node.has_preparation_note();
                 turn.is_picked |= has_begun;
                 let is_expected = is_predicted || is_asked_for(self.options, node);
                 if let Some(preparation) = preparation

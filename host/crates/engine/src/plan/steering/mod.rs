@@ -277,7 +277,7 @@ impl Steerer<'_, '_, '_> {
     fn follow_planned_preparations(&mut self) {
         for (node, planned) in self.situation.cluster.nodes().iter().zip(&self.plan.nodes) {
             let Some(preparation) = planned.preparation.as_deref() else { continue };
-            let has_begun = node.preparation_note().is_some();
+            let has_begun = node.has_preparation_note();
             let is_closing = self.node_holds.hold_cause(node, &preparation.reason).is_some();
             let is_followed = match &self.intents[node.index] {
                 Intent::Going => true,
