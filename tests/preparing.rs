@@ -342,6 +342,31 @@ fn a_simulation_moves_a_pod_past_its_pdb() {
 }
 
 #[test]
+fn a_simulated_successor_that_is_too_late_for_its_pdb_leaves_the_node_as_it_is() {
+    let scenario = single_replica().with(pdb("web", 0));
+    let summary =
+        |launch| simulated(&scenario, &format!("--launch-time {launch}"))["summary"].take();
+    let [in_time, late] = ["9m30s", "9m31s"].map(summary);
+    assert_eq!(
+        json!([in_time["disruptions"], late["disruptions"], late["stuck"], late["outages"]]),
+        json!([1, 0, [], []])
+    );
+    let held =
+        scenario.ask("simulate --for 20m --launch-time 1h --config mortise.yaml -o json").json();
+    assert_has(&held["summary"]["held"].to_string(), &["not-prepared", "2027-03-10T12:40"]);
+}
+
+#[test]
+fn explaining_a_pod_tells_of_its_successor() {
+    let explain = |scenario: Scenario| scenario.ask("explain shop/web --config mortise.yaml").ok();
+    let moved = explain(single_replica().with(pdb("web", 0)));
+    assert_has(&moved, &["will start the successor", "It ends once its successor is ready."]);
+    assert!(!moved.contains("held by"), "{moved}");
+    let unread = explain(with("start-first", cluster![node("a").drifted().pods([replica("web")])]));
+    assert_has(&unread, &["will not start the successor", "The drain evicts it"]);
+}
+
+#[test]
 fn a_simulated_job_ends_only_after_the_time_that_is_given() {
     let scenario = with("finish-jobs", cluster![node("a").drifted().pods([job(), pod("web")])]);
     let end = |flags| simulated(&scenario, flags)["summary"]["rollout"]["end"].take();

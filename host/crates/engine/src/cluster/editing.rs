@@ -91,9 +91,9 @@ impl Node {
         self.recount_load();
     }
 
-    pub(crate) fn annotate_pod(&mut self, pod_index: usize, key: &str, value: &str) {
+    pub(crate) fn annotate_pod(&mut self, pod_index: usize, key: &str, value: Option<&str>) {
         let pod = &mut Arc::make_mut(&mut self.pods)[pod_index];
-        pod.annotations = pod.annotations.with(key, Some(value));
+        pod.annotations = pod.annotations.with(key, value);
     }
 
     fn recount_load(&mut self) {

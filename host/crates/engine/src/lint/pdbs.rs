@@ -134,7 +134,8 @@ fn blocking(pdb: &Pdb, declared_pods: Option<u32>) -> Option<LintFinding> {
         }
         format!("With minAvailable {least} and {pods} of its pods, it can never allow an eviction")
     };
-    let message = format!("{cause}, so only force or a terminationGracePeriod gets past it");
+    let message =
+        format!("{cause}, so only force, a terminationGracePeriod or start-first gets past it");
     let fix = "# In its spec, in place of minAvailable or maxUnavailable:\nmaxUnavailable: 1";
     Some(Subject::of_pdb(pdb).finding(BLOCKING_PDB, "", message, fix.into()))
 }

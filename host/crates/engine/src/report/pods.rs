@@ -8,7 +8,7 @@ use super::drain::{how_cut_short, protection};
 use super::explanation::write_section;
 use crate::cluster::{Node, Pod, Report, Topic};
 use crate::plan::{NodePlan, PodsExplanation, Verdict};
-use crate::rules::{Blocker, Disruption, Fate, of_gone};
+use crate::rules::{Blocker, Disruption, Fate, StepState, Task, of_gone};
 use crate::text::count;
 use crate::time::Time;
 use crate::time::{format_time, round_up};
@@ -152,11 +152,20 @@ impl PodsExplanation {
             }
             _ => "Its node has no reason to go now.".into(),
         }];
+        let name = pod.full_name();
+        let steps = planned.preparation.iter().flat_map(|preparation| &preparation.steps);
+        let steps = Vec::from_iter(steps.filter(|step| step.task.pod() == Some(&name)));
+        lines.extend(steps.iter().map(|step| format!("{}.", step.with_deadline())));
+        let is_moved = steps.iter().any(|step| {
+            matches!(step.task, Task::StartSuccessor { .. })
+                && (step.is_open() || step.state == StepState::InDrain)
+        });
         let mut pdbs = Vec::from_iter(&planned.blockers);
         let goes = planned.verdict.is_picked() || planned.verdict == Verdict::Leaving;
         let drain = situation.drain_for(node, planned.reason.as_ref());
-        if goes
-            && let Some(drained) = drain.pods.iter().find(|drained| drained.pod == pod.full_name())
+        if goes && is_moved {
+            lines.push("It ends once its successor is ready.".into());
+        } else if goes && let Some(drained) = drain.pods.iter().find(|drained| drained.pod == name)
         {
             let mut line = match (drained.how, &drained.protection, drained.at) {
                 (Fate::Left(why), ..) => {

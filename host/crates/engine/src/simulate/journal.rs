@@ -216,7 +216,7 @@ impl Journal {
                 }
                 held.push(HeldNode { since, plan });
             } else if plan.verdict == Verdict::Preparing
-                && !super::preparing::starts(&plan)
+                && !super::preparing::starts(&plan, scenario)
                 && let Some(preparation) = &plan.preparation
             {
                 held.push(HeldNode { since: preparation.since, plan });

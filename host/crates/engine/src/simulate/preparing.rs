@@ -1,13 +1,15 @@
 //! Plays the controller's part in a preparation, and that of Jobs and of pods' owners.
 //!
 //! The state is put on the objects as the controller puts it, so the real planner judges each step.
-//! Only a successor's start is not played write by write: it is one of a disruption's times.
+//! Only a successor that will be ready in time is not played write by write: its start is one of a
+//! disruption's times.
 
+use super::Scenario;
 use crate::cluster::annotations::{ATTEMPT, Stamp, UNPREPARED};
-use crate::cluster::preparation::{ANSWER, ASKED, CORDON, PREPARING, Question};
+use crate::cluster::preparation::{ANSWER, ASKED, CORDON, MOVE, PREPARING, Question};
 use crate::cluster::{Cluster, Effect, Node, NodeIndex, Pod, Taint};
 use crate::plan::{NodePlan, Verdict};
-use crate::rules::{CORDON_TAINT, Preparation, StepState, Task};
+use crate::rules::{CORDON_TAINT, POD_START, Preparation, StepState, Task};
 use crate::time::{Duration, Time};
 
 /// How long a pod's owner is assumed to take for its answer.
@@ -15,27 +17,46 @@ pub(crate) const ANSWER_TIME: Duration = Duration::seconds(30);
 /// A node that could not be prepared is passed over for the default of `--retry-after`.
 const RETRY_AFTER: Duration = Duration::minutes(30);
 
-/// Whether the node's disruption starts now. That includes one that only waits for its successors.
-pub(super) fn starts(plan: &NodePlan) -> bool {
+/// Whether the node's disruption starts now. That includes one that only waits for successors which
+/// will be ready in time.
+pub(super) fn starts(plan: &NodePlan, scenario: &Scenario) -> bool {
     match (plan.verdict, &plan.preparation) {
         (Verdict::Preparing, Some(preparation)) => {
             let mut open = preparation.steps.iter().filter(|step| step.is_open());
-            open.all(|step| matches!(step.task, Task::Cordon | Task::StartSuccessor { .. }))
+            open.all(|step| match step.task {
+                Task::StartSuccessor { .. } => time_of_successor(plan, scenario) <= step.timeout,
+                _ => step.task == Task::Cordon,
+            })
         }
         (verdict, _) => verdict == Verdict::Disrupt,
     }
 }
 
+/// Returns how long a successor that starts ahead of the permit takes to be ready.
+fn time_of_successor(plan: &NodePlan, scenario: &Scenario) -> Duration {
+    // With no prices, a node is replaced by its like wherever it can be.
+    let needs_a_node = plan.command.as_ref().is_none_or(|command| {
+        !command.launches.is_empty() || plan.price.is_none() && command.may_be_like_for_like
+    });
+    if needs_a_node { scenario.launch_time + POD_START } else { POD_START }
+}
+
 /// Begins, goes on with and undoes the preparations of a plan. Returns when to plan again for them.
-pub(super) fn follow(cluster: &mut Cluster, plans: &[NodePlan], now: Time) -> Option<Time> {
+pub(super) fn follow(
+    cluster: &mut Cluster,
+    plans: &[NodePlan],
+    scenario: &Scenario,
+    now: Time,
+) -> Option<Time> {
     let mut has_written = false;
     for (index, plan) in (0..).map(NodeIndex::new).zip(plans) {
         let node = &cluster.nodes()[index];
         match plan.preparation.as_deref() {
-            _ if starts(plan) || node.is_leaving() => {}
+            _ if starts(plan, scenario) || node.is_leaving() => {}
             Some(preparation) if plan.verdict == Verdict::Preparing => {
                 has_written |= note(cluster, index, preparation);
                 has_written |= ask(cluster, index, preparation);
+                has_written |= begin_moves(cluster, index, preparation, now);
             }
             preparation if node.has_preparation_note() => {
                 undo(cluster.node_mut(index), preparation, now);
@@ -68,6 +89,12 @@ fn note(cluster: &mut Cluster, index: NodeIndex, preparation: &Preparation) -> b
 }
 
 fn undo(node: &mut Node, preparation: Option<&Preparation>, now: Time) {
+    let is_moving = |(pod_index, pod): (usize, &Pod)| {
+        if pod.annotation(MOVE).is_some() && !pod.is_detached() { Some(pod_index) } else { None }
+    };
+    for pod_index in Vec::from_iter(node.opted_in_pods().filter_map(is_moving)) {
+        node.annotate_pod(pod_index, MOVE, None);
+    }
     let has_our_cordon = node.our_cordon().is_some();
     let Some(object) = node.object_mut() else { return };
     let annotations = &mut object.machine.annotations;
@@ -97,11 +124,32 @@ fn ask(cluster: &mut Cluster, index: NodeIndex, preparation: &Preparation) -> bo
             .is_none_or(|question| question.id != id)
         {
             let question = Question { id: &id, reason: preparation.reason.name(), until };
-            cluster.node_mut(index).annotate_pod(pod_index, ASKED, &question.to_string());
+            cluster.node_mut(index).annotate_pod(pod_index, ASKED, Some(&question.to_string()));
             has_asked = true;
         }
     }
     has_asked
+}
+
+/// Begins the moves that are due, and returns whether there were any. Their successors come too late,
+/// or the node would have started, so the planner sees them time out.
+fn begin_moves(
+    cluster: &mut Cluster,
+    index: NodeIndex,
+    preparation: &Preparation,
+    now: Time,
+) -> bool {
+    let mut has_begun = false;
+    for step in preparation.steps.iter().filter(|step| step.state == StepState::Running) {
+        if let (Task::StartSuccessor { .. }, Some(pod_index)) = (&step.task, step.pod_index)
+            && cluster.nodes()[index].pods()[pod_index].annotation(MOVE).is_none()
+        {
+            let note = serde_json::json!({"since": now, "readyPods": u32::MAX}).to_string();
+            cluster.node_mut(index).annotate_pod(pod_index, MOVE, Some(&note));
+            has_begun = true;
+        }
+    }
+    has_begun
 }
 
 /// The questions that have no answer yet.
@@ -133,7 +181,7 @@ impl Owners {
             }
         }
         for (index, pod_index, answer) in due {
-            cluster.node_mut(index).annotate_pod(pod_index, ANSWER, &answer);
+            cluster.node_mut(index).annotate_pod(pod_index, ANSWER, Some(&answer));
         }
         self.asked_at.values().min().map(|time| *time + ANSWER_TIME)
     }

@@ -122,7 +122,7 @@ impl<'a> Run<'a> {
         let Pass { nodes, commands, plugins: finished, .. } = rayon::join(plan, || drop(spent)).0?;
         let by_clock = next_change(&situation, &nodes, &finished.outcomes);
         let memory = plan::remember(&situation, enforced, &nodes, &finished.outcomes, |_| None);
-        let provisioned = provision_forceful(&situation, &nodes);
+        let provisioned = provision_forceful(&situation, &nodes, scenario);
         journal.note_cost(&situation);
         // The world changes in place only once nothing else holds it.
         drop(situation);
@@ -132,9 +132,9 @@ impl<'a> Run<'a> {
         }
         journal.note_plan(&self.last_plan, &nodes, now);
         journal.note_plugins(&finished.outcomes, now);
-        let next_write = preparing::follow(&mut world.cluster, &nodes, now);
+        let next_write = preparing::follow(&mut world.cluster, &nodes, scenario, now);
         world.start(
-            nodes.iter().filter(|node| preparing::starts(node)),
+            nodes.iter().filter(|node| preparing::starts(node, scenario)),
             provisioned.iter().chain(commands.iter().map(Arc::as_ref)),
             now,
             journal,
@@ -171,10 +171,15 @@ impl<'a> Run<'a> {
 
 /// Returns commands for the picks that the plan has not simulated, such as forceful ones. Their
 /// pods take the spare capacity, and the rest get nodes of their size. This needs a catalog.
-fn provision_forceful(situation: &Situation, plans: &[NodePlan]) -> Vec<Command> {
+fn provision_forceful(
+    situation: &Situation,
+    plans: &[NodePlan],
+    scenario: &Scenario,
+) -> Vec<Command> {
     let is_unsimulated = |node: &Node| {
         let plan = &plans[node.index];
-        preparing::starts(plan) && (plan.command.is_none() || plan.reason == Some(Reason::Empty))
+        preparing::starts(plan, scenario)
+            && (plan.command.is_none() || plan.reason == Some(Reason::Empty))
     };
     let has_pods = |node: &&Node| is_unsimulated(node) && !node.load.reschedulable.is_empty();
     let nodes = Vec::from_iter(situation.staying().filter(has_pods));
