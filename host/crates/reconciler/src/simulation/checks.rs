@@ -299,6 +299,8 @@ impl World {
 
     /// The last leader leaves no mark without saying so, and none that it could undo.
     pub(super) fn check_stop(&mut self, identity: &str, is_clean: bool) {
+        // The backoff of writes is in a replica's memory, so the next one begins it anew.
+        self.checks.writes.clear();
         let transitions = |world: &Self| {
             world.server.lease.as_ref().and_then(|lease| lease.spec.as_ref()?.lease_transitions)
         };

@@ -82,9 +82,11 @@ impl World {
             for pool in self.server.all(Kind::NodePool) {
                 is_done &= self.of_pool(pool, &mut states) || self.is_karpenter_stuck();
             }
-            // Where nodes never stop drifting, something is always under way.
-            let is_endless =
-                self.has(&Fault::Drifting(FAULTY_POOL.into())) && clock > calm + 4 * TURN;
+            // Where nodes never stop drifting, or Karpenter can take none, something is always under way.
+            let stays_closed =
+                self.server.all(Kind::NodePool).any(|pool| self.keeps_its_entry(pool));
+            let is_endless = (self.has(&Fault::Drifting(FAULTY_POOL.into())) || stays_closed)
+                && clock > calm + 4 * TURN;
             is_done &= states.is_empty() || is_endless || self.is_karpenter_stuck();
         }
         let known = std::mem::take(&mut self.checks.since);
@@ -125,6 +127,11 @@ impl World {
         }
     }
 
+    /// An earlier release's entry closes its pool until the gate is in force.
+    fn keeps_its_entry(&self, pool: &Value) -> bool {
+        self.is_gated && self.has(&Fault::NoPolicy) && pool.budgets().iter().any(is_entry)
+    }
+
     /// Says whether the pool has no node left that should go.
     fn of_pool(&self, pool: &Value, states: &mut TransientStates) -> bool {
         let name = pool.name();
@@ -139,10 +146,10 @@ impl World {
         if pool["metadata"]["managedFields"][0]["fieldsV1"]["f:spec"]["f:disruption"].is_null() {
             states.push((format!("pool {name} has lost its owner"), LONGEST_IDLE));
         }
+        if self.keeps_its_entry(pool) {
+            return true;
+        }
         if pool.budgets().iter().any(is_entry) {
-            if self.is_gated && self.has(&Fault::NoPolicy) {
-                return true;
-            }
             states.push((format!("pool {name} keeps an earlier release's entry"), LONGEST_IDLE));
         }
 
