@@ -6,7 +6,7 @@
 
 use super::Scenario;
 use crate::cluster::annotations::{ATTEMPT, Stamp, UNPREPARED};
-use crate::cluster::preparation::{ANSWER, ASKED, CORDON, MOVE, PREPARING, Question};
+use crate::cluster::preparation::{ANSWER, ASKED, CORDON, MOVE, MoveNote, PREPARING, Question};
 use crate::cluster::{Cluster, Effect, Node, NodeIndex, Pod, Taint};
 use crate::plan::{NodePlan, Verdict};
 use crate::rules::{CORDON_TAINT, POD_START, Preparation, StepState, Task};
@@ -144,8 +144,16 @@ fn begin_moves(
         if let (Task::StartSuccessor { .. }, Some(pod_index)) = (&step.task, step.pod_index)
             && cluster.nodes()[index].pods()[pod_index].annotation(MOVE).is_none()
         {
-            let note = serde_json::json!({"since": now, "readyPods": u32::MAX}).to_string();
-            cluster.node_mut(index).annotate_pod(pod_index, MOVE, Some(&note));
+            // The Deployment is to have all its replicas without this pod.
+            let note = MoveNote {
+                since: now,
+                ready_pods: u32::MAX,
+                retired_at: None,
+                hold: None,
+                replaced: Default::default(),
+            };
+            let note = serde_json::to_string(&note).ok();
+            cluster.node_mut(index).annotate_pod(pod_index, MOVE, note.as_deref());
             has_begun = true;
         }
     }
