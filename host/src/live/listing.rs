@@ -118,10 +118,9 @@ async fn read_policies(input: &mut Input, server: &Server) -> Result<(), LiveErr
 fn is_wanted(kind: Kind, connection: &Connection, input: &Input) -> bool {
     let purpose = input.purpose();
     match kind {
-        Kind::Deployment if purpose == Purpose::Lint => true,
+        Kind::Deployment | Kind::Service if purpose == Purpose::Lint => true,
         Kind::Deployment | Kind::Service => {
-            !connection.only_machines
-                && (input.starts_successors && purpose != Purpose::Lint || purpose == Purpose::Dump)
+            !connection.only_machines && (input.starts_successors || purpose == Purpose::Dump)
         }
         Kind::EC2NodeClass => connection.node_classes || connection.wants_prices(),
         Kind::Event if purpose == Purpose::History => true,

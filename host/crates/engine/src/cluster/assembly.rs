@@ -1,19 +1,23 @@
 //! Joins separate objects into a snapshot.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashMap;
 
 use super::pods::Unbound;
 use super::{
     Catalog, Cluster, Counts, DaemonSet, Deployment, Event, Fact, Field, GateObject, Installation,
-    Node, NodeClaim, NodeClass, NodeIndex, NodeObject, NodeOverlay, NodePool, Pdb, Pdbs, Pods,
-    PoolIndex, Record, Service, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes,
+    Load, Node, NodeClaim, NodeClass, NodeIndex, NodeObject, NodeOverlay, NodePool, Pdb, Pdbs, Pod,
+    Pods, PoolIndex, Record, Service, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes,
     Workload, evidence,
 };
 use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{Replica, Source, Version};
 use crate::time::Time;
+
+/// All nodes without a pod share these, so that such a node has the same version in each snapshot.
+static NO_PODS: LazyLock<Arc<Vec<Pod>>> = LazyLock::new(Arc::default);
+static NO_LOAD: LazyLock<Arc<Load>> = LazyLock::new(Arc::default);
 
 /// What an input is read for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -94,7 +98,7 @@ impl Objects {
         if self.is_live || self.dumped_at.is_some() {
             self.workloads.retain(|workload| workload.origin.version.is_none());
         }
-        self.services.retain(|service| service.template_hash.is_some());
+        self.services.retain(|service| service.selector_with_hash.is_some());
         let replicas = self.replicas();
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
         if let Some(GateObject { spec: gate, .. }) = self.gate.as_deref() {
@@ -222,9 +226,9 @@ fn join(
         pool: pool.map(PoolIndex::new),
         object,
         claim,
-        pods: Arc::default(),
+        pods: NO_PODS.clone(),
         first_pod: 0,
-        load: Arc::default(),
+        load: NO_LOAD.clone(),
         unwritable_until: None,
         is_refused: false,
         replaces: None,

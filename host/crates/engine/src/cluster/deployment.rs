@@ -1,6 +1,7 @@
 //! Deployments and Services, as far as they decide whether a pod's successor can start first.
 
-use super::{Cluster, Pod, Text};
+use super::preparation::TEMPLATE_HASH;
+use super::{Cluster, Labels, Pod, Text};
 use crate::time::Duration;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -28,8 +29,8 @@ pub(crate) enum Strategy {
 pub struct Service {
     pub(crate) namespace: Text,
     pub(crate) name: Text,
-    /// The `pod-template-hash` in its selector, as `kubectl expose pod` copies it there.
-    pub(crate) template_hash: Option<Text>,
+    /// Its selector, if that has a `pod-template-hash`, as `kubectl expose pod` copies it there.
+    pub(crate) selector_with_hash: Option<Labels>,
 }
 
 impl Cluster {
@@ -41,9 +42,11 @@ impl Cluster {
 
     /// Returns a Service that would lose this pod if the pod lost its `pod-template-hash`.
     pub(crate) fn service_on_hash_of(&self, pod: &Pod) -> Option<&Service> {
+        let label = |key| if key == TEMPLATE_HASH { pod.template_hash() } else { pod.label(key) };
         self.0.services_on_hash.iter().map(|service| &**service).find(|service| {
+            let mut wanted = service.selector_with_hash.iter().flat_map(Labels::iter);
             service.namespace == pod.namespace
-                && service.template_hash.as_deref() == pod.template_hash()
+                && wanted.all(|(key, value)| label(key) == Some(value))
         })
     }
 }

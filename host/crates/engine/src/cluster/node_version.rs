@@ -11,7 +11,7 @@ use super::{Labels, Node, NodeClaim, NodeObject, Pod};
 pub(crate) struct NodeVersion {
     object: Option<Weak<NodeObject>>,
     claim: Option<Weak<NodeClaim>>,
-    pods: Option<Weak<Vec<Pod>>>,
+    pods: Weak<Vec<Pod>>,
     labels: Labels,
     has_pool: bool,
 }
@@ -27,7 +27,7 @@ impl NodeVersion {
         fn lives<T>(part: &Option<Weak<T>>) -> bool {
             part.as_ref().is_none_or(|part| part.strong_count() > 0)
         }
-        lives(&self.object) && lives(&self.claim) && lives(&self.pods)
+        lives(&self.object) && lives(&self.claim) && self.pods.strong_count() > 0
     }
 }
 
@@ -36,7 +36,7 @@ impl Node {
         NodeVersion {
             object: self.object.as_ref().map(Arc::downgrade),
             claim: self.claim.as_ref().map(Arc::downgrade),
-            pods: self.shared_pods().map(Arc::downgrade),
+            pods: Arc::downgrade(&self.pods),
             labels: self.labels.clone(),
             has_pool: self.pool.is_some(),
         }
@@ -47,11 +47,6 @@ impl Node {
         fn address<T>(part: Option<&Arc<T>>) -> usize {
             part.map_or(0, |part| Arc::as_ptr(part).addr())
         }
-        [address(self.object.as_ref()), address(self.claim.as_ref()), address(self.shared_pods())]
-    }
-
-    /// A node with no pod gets a new empty list in each snapshot.
-    fn shared_pods(&self) -> Option<&Arc<Vec<Pod>>> {
-        if self.pods.is_empty() { None } else { Some(&self.pods) }
+        [address(self.object.as_ref()), address(self.claim.as_ref()), address(Some(&self.pods))]
     }
 }

@@ -125,7 +125,7 @@ impl TypeName {
             ("batch", "CronJob") if reads_workloads => Kind::Workload("CronJob"),
             ("apps", "DaemonSet") if version == "v1" => Kind::DaemonSet,
             ("apps", "Deployment") if version == "v1" => Kind::Deployment,
-            ("", "Service") if version == "v1" && purpose != Purpose::Lint => Kind::Service,
+            ("", "Service") if version == "v1" => Kind::Service,
             (_, kind) if kind.ends_with("List") => return Ok(Meaning::List),
             ("", "Status") => return Err(TypeError::FailedRequest),
             _ => return self.misspelling(group).map_or(Ok(Meaning::Other), Err),
@@ -286,7 +286,7 @@ pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
             pointers!("/spec /status/conditions/*/type /status/conditions/*/status")
         }
         Kind::Deployment => pointers!("/spec/replicas /spec/minReadySeconds /spec/strategy"),
-        Kind::Service => pointers!("/spec/selector/pod-template-hash"),
+        Kind::Service => pointers!("/spec/selector"),
         Kind::Gate => pointers!("/spec /guard"),
         Kind::ConfigMap => pointers!("/data/history.json /binaryData/older.json.gz"),
         _ => &[],

@@ -57,8 +57,9 @@ impl RawWorkload<'_> {
     }
 
     pub(super) fn service(&self, name: Text, interner: &mut Interner) -> Service {
-        let template_hash = self.spec["selector"][TEMPLATE_HASH].as_str().map(Text::from);
-        Service { namespace: self.metadata.namespace(interner), name, template_hash }
+        let selector = &self.spec["selector"];
+        let selector_with_hash = selector.get(TEMPLATE_HASH).map(|_| interner.labels_of(selector));
+        Service { namespace: self.metadata.namespace(interner), name, selector_with_hash }
     }
 
     pub(super) fn convert(self, kind: &str, name: Text, interner: &mut Interner) -> Workload {
