@@ -154,6 +154,18 @@ fn lint_says_where_the_label_does_nothing() {
 }
 
 #[test]
+fn a_service_on_the_hash_counts_only_for_the_pods_that_it_selects() {
+    for (app, is_refused) in [("web", true), ("other", false)] {
+        let selector = json!({"app": app, "pod-template-hash": "h"});
+        let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "front", "namespace": "shop"}, "spec": {"selector": selector}});
+        let scenario = single_replica().with(Object(service));
+        let said =
+            [scenario.plan().node("a")["steps"].to_string(), scenario.ask("lint -o json").stdout];
+        assert_eq!(said.map(|text| text.contains("Service/front selects")), [is_refused; 2]);
+    }
+}
+
+#[test]
 fn lint_says_where_the_label_is_not_read() {
     let findings = |metadata: Value| {
         let deployment = deployment("web").set("spec.template.metadata", metadata);
@@ -354,6 +366,36 @@ fn a_simulated_successor_that_is_too_late_for_its_pdb_leaves_the_node_as_it_is()
     let held =
         scenario.ask("simulate --for 20m --launch-time 1h --config mortise.yaml -o json").json();
     assert_has(&held["summary"]["held"].to_string(), &["not-prepared", "2027-03-10T12:40"]);
+}
+
+/// One replica in zone `a` that shares its zone with no pod of this selector, in a pool with these zones.
+fn alone_in_its_zone(zones: &[&str], selector: Value) -> Scenario {
+    const ZONE: &str = "topology.kubernetes.io/zone";
+    let term = json!([{"topologyKey": ZONE, "labelSelector": {"matchLabels": selector}}]);
+    let pod = replica("web")
+        .set("spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution", term);
+    let zones = json!([{"key": ZONE, "operator": "In", "values": zones}]);
+    let pool = pool("general").limit("1").set("spec.template.spec.requirements", zones);
+    cluster![pool, deployment("web"), node("a").label(ZONE, "a").drifted().pods([pod])]
+        .bundled("start-first", "{}")
+}
+
+#[test]
+fn a_simulated_successor_that_its_predecessor_keeps_pending_prevents_no_outage() {
+    let summary = |scenario: Scenario| simulated(&scenario, "")["summary"].take();
+    let (own, own_revision) =
+        (json!({"app": "web"}), json!({"app": "web", "pod-template-hash": "h"}));
+    let stuck = summary(alone_in_its_zone(&["a"], own.clone()));
+    assert_eq!(
+        json!([stuck["disruptions"], stuck["outages"]]),
+        json!([1, [{"workload": "shop/Deployment/web", "seconds": 60, "times": 1}]])
+    );
+    let guarded = summary(alone_in_its_zone(&["a"], own.clone()).with(pdb("web", 0)));
+    assert_eq!(json!([guarded["disruptions"], guarded["outages"]]), json!([0, []]));
+    for free in [alone_in_its_zone(&["a", "b"], own), alone_in_its_zone(&["a"], own_revision)] {
+        let free = summary(free);
+        assert_eq!(json!([free["disruptions"], free["outages"]]), json!([1, []]));
+    }
 }
 
 #[test]

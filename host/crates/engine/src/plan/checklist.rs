@@ -31,6 +31,7 @@ impl Checklist {
                 until: None,
                 timeout,
                 pod_index: None,
+                is_kept_pending: false,
             });
         }
     }

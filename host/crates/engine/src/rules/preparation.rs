@@ -42,6 +42,8 @@ pub struct PreparationStep {
     /// The index of the task's pod among the node's pods.
     #[doc(hidden)]
     pub pod_index: Option<usize>,
+    /// A simulation has found that no node takes the successor while the old pod lives.
+    pub(crate) is_kept_pending: bool,
 }
 
 /// What a step does. A pod is named as `namespace/name`.

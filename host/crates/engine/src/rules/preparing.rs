@@ -149,6 +149,7 @@ impl Situation {
                 until: deadline,
                 timeout,
                 pod_index: None,
+                is_kept_pending: false,
             });
         }
         if let Some(step) = preparation.failure() {

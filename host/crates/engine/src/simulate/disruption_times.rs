@@ -76,7 +76,8 @@ impl DisruptionTimes {
             let times = drained.at.zip(drained.gone_at()).or(end.zip(end));
             let back = times.map(|(stopped, gone)| {
                 let gone = end.map_or(gone, |end| gone.min(end));
-                successor_ready(pod.is_stateful(), stopped..gone, capacity_from)
+                let waits_for_end = pod.is_stateful() || guard.kept_pending.contains(&pod_index);
+                successor_ready(waits_for_end, stopped..gone, capacity_from)
             });
             let back = guard.successors_ready.get(&pod_index).copied().or(back);
             gaps.extend(times.zip(back).map(|((stopped, _), back)| (pod_index, stopped..back)));
@@ -102,6 +103,8 @@ struct Guard {
     pods: Vec<GuardedPod>,
     /// By the index of each pod whose successor starts first, when that is ready.
     successors_ready: HashMap<usize, Time>,
+    /// The indexes of the pods whose successors stay pending until they are gone.
+    kept_pending: Vec<usize>,
 }
 
 impl Guard {
@@ -115,6 +118,10 @@ impl Guard {
             let begins = earlier.map_or(drain_starts, |guarded| guarded.until);
             let (done, is_replaced) = match step.task {
                 Task::Ask { .. } => (begins + ANSWER_TIME, false),
+                Task::StartSuccessor { .. } if step.is_kept_pending => {
+                    guard.kept_pending.push(pod_index);
+                    (begins + step.timeout, false)
+                }
                 Task::StartSuccessor { overlap, .. } => {
                     let ready = begins.max(capacity_from) + POD_START;
                     guard.successors_ready.insert(pod_index, ready);

@@ -119,7 +119,9 @@ impl<'a> Run<'a> {
         let (situation, spent) =
             (Arc::new(setup.situation(&world.cluster, now)), self.spent.take());
         let plan = || plan::verdicts(&situation, settings, enforced);
-        let Pass { nodes, commands, plugins: finished, .. } = rayon::join(plan, || drop(spent)).0?;
+        let Pass { mut nodes, commands, plugins: finished, .. } =
+            rayon::join(plan, || drop(spent)).0?;
+        preparing::find_pending_successors(&situation, &mut nodes);
         let by_clock = next_change(&situation, &nodes, &finished.outcomes);
         let memory = plan::remember(&situation, enforced, &nodes, &finished.outcomes, |_| None);
         let provisioned = provision_forceful(&situation, &nodes, scenario);

@@ -265,6 +265,14 @@ impl<'a> Scheduler<'a> {
         results
     }
 
+    /// Whether a pod's successor can be scheduled only once the pod itself is gone.
+    pub(crate) fn keeps_its_successor_out(&mut self, node: &'a Node, pod: &'a Pod) -> bool {
+        let mut beside = Results::new(&[], Goal::Provision, 0);
+        self.solve(vec![PodBinding::current(pod, node)], &mut beside);
+        self.undo_simulation(&beside);
+        !beside.pod_errors.is_empty() && self.provision(node, &[pod]).pod_errors.is_empty()
+    }
+
     /// Marks nodes as leaving, and takes the pods that must move out of the topology counts: the
     /// nodes' own, and those that earlier commands have sent there. It returns them, largest first.
     fn mark_for_deletion(&mut self, nodes: &[&'a Node]) -> Vec<PodBinding<'a>> {
