@@ -2,6 +2,7 @@
 
 use mortise_sdk::{
     Duration, Error, Evaluation, Node, Policy, Proposals, Registration, Result, Seconds,
+    format_time,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -36,11 +37,12 @@ impl Policy for MaxAge {
     fn reasons(&mut self, evaluation: &Evaluation, node: &Node, proposals: &Proposals) -> Result {
         let created = node.created_at().ok_or("its NodeClaim has no creationTimestamp")?;
         let limit = Duration(self.age.0 - self.jitter_of(node));
-        if evaluation.has_passed(created + limit.0) {
-            let age = Duration(evaluation.now() - created);
-            proposals.propose(REASON, &format!("{age} old, and its limit is {limit}"));
+        let due = created + limit.0;
+        // The message does not change with the clock, so the host can keep this answer.
+        if evaluation.has_passed(due) {
+            proposals.propose(REASON, &format!("over {limit} old since {}", format_time(due)));
         } else {
-            proposals.ask_again_at(created + limit.0);
+            proposals.ask_again_at(due);
         }
         Ok(())
     }
