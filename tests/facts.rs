@@ -417,6 +417,24 @@ fn a_simulation_starts_the_clock_of_max_hold() {
 }
 
 #[test]
+fn a_stale_fact_holds_only_the_nodes_for_which_a_rule_reads_it() {
+    for (reads, other) in [("a", "b"), ("b", "a")] {
+        let rule = format!("{{when: 'node.name == \"{reads}\" && size(facts.it) > 0'}}");
+        let config = format!(
+            "{ALERTS}\nplugins: [{{name: rules, use: 'builtin:cel', allowFacts: [it], settings: {{vetoes: [{rule}]}}}}]"
+        );
+        let answer = cluster![pool("general").limit("2"), node("a").drifted(), node("b").drifted()]
+            .with(frozen_fact("it", json!([])).set("stale", "it is down"))
+            .config(&config)
+            .plan();
+        assert_eq!(
+            [reads, other].map(|node| answer.of(node)),
+            ["blocked Drifted: plugin-error rules", "disrupt Drifted"]
+        );
+    }
+}
+
+#[test]
 fn a_stale_fact_keeps_what_is_closed_and_what_is_under_way_and_opens_nothing() {
     let turn = format!("Drifted since {}", ago(0));
     let offered =

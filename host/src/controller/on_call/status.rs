@@ -189,7 +189,7 @@ impl Pool {
             if permit.is_some_and(|permit| plan.at < permit.until) && !node.is_leaving() {
                 pool.permitted.push(node.name.clone());
             }
-            if node.hold().is_some() && !node.is_leaving() {
+            if node.has_hold() && !node.is_leaving() {
                 pool.holds.push(node.name.clone());
             }
             match (planned.verdict, planned.blockers.first()) {

@@ -4,8 +4,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use mortise_engine::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Reason, Recorded, Text};
-use mortise_engine::plan::{Plan, Steering};
+use mortise_engine::plan::{Plan, Steering, Verdict};
+use mortise_engine::time::Time;
 use mortise_reconciler::reconciler::State;
 use mortise_reconciler::steps::Steps;
 use mortise_reconciler::write::Action;
@@ -117,6 +119,17 @@ fn set<const N: usize>(gauges: &Gauges, pairs: [(&'static str, &str); N], value:
 
 fn add<const N: usize>(counters: &Counters, pairs: [(&'static str, &str); N], amount: f64) {
     counters.get_or_create(&labels(pairs)).inc_by(amount);
+}
+
+/// What the nodes of one pool add up to. The ages are in seconds.
+#[derive(Default)]
+struct PoolTally<'a> {
+    /// The nodes by their verdict and reason.
+    nodes: HashMap<(Verdict, &'a str), u32>,
+    /// The holds by who has placed them.
+    holds: HashMap<&'a str, u32>,
+    oldest_hold: f64,
+    oldest_leaving: f64,
 }
 
 impl Metrics {
@@ -360,30 +373,27 @@ impl Metrics {
         }
     }
 
+    /// Adds up before it sets a gauge, since finding one takes far longer than counting a node.
     fn note_nodes(&self, cluster: &Cluster, plan: &Plan) {
         let gauges = &self.of_plan;
+        let age =
+            |since: Option<Time>| since.map_or(0.0, |since| (plan.at - since).as_seconds_f64());
+        let mut pools = HashMap::<_, PoolTally<'_>>::default();
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
-            let pool = ("pool", node.pool_name().unwrap_or_default());
+            let name = node.pool_name().unwrap_or_default();
+            let (pool, tally) = (("pool", name), pools.entry(name).or_default());
             let count = |gauges: &Gauges, labels: Labels| {
                 gauges.get_or_create(&labels).inc();
             };
-            count(
-                &gauges.nodes,
-                labels([
-                    pool,
-                    ("verdict", &planned.verdict.to_string()),
-                    ("reason", planned.reason.as_ref().map_or("", Reason::name)),
-                ]),
-            );
+            let reason = planned.reason.as_ref().map_or("", Reason::name);
+            *tally.nodes.entry((planned.verdict, reason)).or_default() += 1;
             let permit = cluster.gate().and_then(|gate| gate.permit_of(node));
             if let Some(permit) =
                 permit.filter(|permit| plan.at < permit.until && !node.is_leaving())
             {
                 count(&gauges.gate, labels([pool, ("reason", permit.reason.name())]));
             }
-            let age = node.leaving_since().map_or(0.0, |since| (plan.at - since).as_seconds_f64());
-            let oldest = gauges.leaving_oldest_age_seconds.get_or_create_owned(&labels([pool]));
-            oldest.set(oldest.get().max(age));
+            tally.oldest_leaving = tally.oldest_leaving.max(age(node.leaving_since()));
             if node.is_requested() {
                 count(&gauges.replacements_requested, labels([pool]));
             }
@@ -393,13 +403,25 @@ impl Metrics {
             if node.has_do_not_disrupt()
                 && let Some(hold) = node.hold()
             {
-                count(&gauges.holds, labels([pool, ("by", hold.subject)]));
-                let oldest = gauges.hold_oldest_age_seconds.get_or_create(&labels([pool]));
-                oldest.set(
-                    oldest
-                        .get()
-                        .max(hold.time.map_or(0.0, |since| (plan.at - since).as_seconds_f64())),
+                *tally.holds.entry(hold.subject).or_default() += 1;
+                tally.oldest_hold = tally.oldest_hold.max(age(hold.time));
+            }
+        }
+        for (name, tally) in pools {
+            let pool = ("pool", name);
+            for ((verdict, reason), count) in tally.nodes {
+                set(
+                    &gauges.nodes,
+                    [pool, ("verdict", &verdict.to_string()), ("reason", reason)],
+                    count,
                 );
+            }
+            set(&gauges.leaving_oldest_age_seconds, [pool], tally.oldest_leaving);
+            if !tally.holds.is_empty() {
+                set(&gauges.hold_oldest_age_seconds, [pool], tally.oldest_hold);
+            }
+            for (by, count) in tally.holds {
+                set(&gauges.holds, [pool, ("by", by)], count);
             }
         }
     }

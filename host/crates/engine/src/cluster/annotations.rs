@@ -169,11 +169,16 @@ impl<'a> Stamp<'a> {
 
     pub(super) fn parse(text: &'a str) -> Self {
         let mut words = text.rsplitn(3, ' ');
-        match (words.next().map(str::parse), words.next(), words.next()) {
+        match (words.next().map(parse_time), words.next(), words.next()) {
             (Some(Ok(time)), Some(word), Some(subject)) => Self::new(subject, word, time),
             _ => Self { subject: text, word: "", time: None },
         }
     }
+}
+
+/// Every plan reads thousands of stamps, and this is far quicker than `str::parse`.
+fn parse_time(text: &str) -> chrono::ParseResult<Time> {
+    Ok(chrono::DateTime::parse_from_rfc3339(text)?.to_utc())
 }
 
 impl fmt::Display for Stamp<'_> {
@@ -201,6 +206,12 @@ impl Node {
     #[doc(hidden)]
     pub fn mark(&self) -> Option<Reason> {
         Reason::parse(self.marked_for()?).filter(|reason| !reason.is_reserved())
+    }
+
+    /// Whether the node has a hold of ours.
+    #[doc(hidden)]
+    pub fn has_hold(&self) -> bool {
+        self.state().has_hold
     }
 
     /// Who holds the node and since when, if the hold is ours.
@@ -233,8 +244,7 @@ impl Node {
         if !self.has_do_not_disrupt() {
             return None;
         }
-        let hold = self.hold()?;
-        Some(self.hold_cause().unwrap_or(hold).subject)
+        Some(self.hold_cause().or_else(|| self.hold())?.subject)
     }
 
     /// Whether the Node has `do-not-disrupt`, be it ours or someone else's.

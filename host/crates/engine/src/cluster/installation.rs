@@ -105,7 +105,7 @@ impl Cluster {
         let is_paused = || !self.pause_records().is_empty();
         let has_writes = || {
             self.pools().iter().any(|pool| !pool.entries.is_empty())
-                || self.nodes().iter().any(|node| node.hold().is_some() || node.mark().is_some())
+                || self.nodes().iter().any(|node| node.has_hold() || node.mark().is_some())
         };
         match self.installation() {
             Some(found) => found.state() != ControllerState::Absent,

@@ -226,7 +226,7 @@ fn contradiction(situation: &Situation, node: &Node, plan: &NodePlan) -> Option<
             }
             (Topic::Blocked, Some(reason)) if is_graceful_pick => {
                 let is_our_hold =
-                    says("do-not-disrupt") && (node.hold().is_some() || node.turn().is_some());
+                    says("do-not-disrupt") && (node.has_hold() || node.turn().is_some());
                 // Consolidation reports these also of a node that drift or repair will take.
                 let passes =
                     *reason == Reason::Unhealthy || Situation::passes_pod_blockers(node, reason);

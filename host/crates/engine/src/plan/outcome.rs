@@ -123,6 +123,8 @@ pub struct NodePlan {
     pub(crate) next_change: Option<Time>,
     /// All the graceful reasons that apply, apart from `Underutilized`.
     pub(crate) reasons: Vec<Reason>,
+    /// If it is picked, the first time at which a veto that allows it may change its answer.
+    pub(crate) allowed_until: Option<Time>,
 }
 
 indexed_by!(NodeIndex: NodePlan);
@@ -146,6 +148,7 @@ impl NodePlan {
             price: None,
             command: None,
             next_change: None,
+            allowed_until: None,
             reasons: Vec::new(),
         }
     }
@@ -340,6 +343,8 @@ pub struct PluginOutcome {
     pub usage: Usage,
     /// The facts that it read, in that order.
     pub facts: Vec<FactRead>,
+    /// Its veto has looked at the picks of all pools, as a rate limit does.
+    pub(crate) counts_picks: bool,
 }
 
 /// A fact that a plugin read.

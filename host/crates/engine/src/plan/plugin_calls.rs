@@ -115,11 +115,6 @@ impl<'a> PluginCalls<'a> {
         Finished { outcomes, _policies: policies.into_iter().flatten().collect() }
     }
 
-    /// Returns the plugins whose vetoes read the picks, and so act as a budget of their own.
-    pub(super) fn counting_picks(&self) -> impl Iterator<Item = &'a Plugin> {
-        self.plugins.iter().filter(|running| running.counts_picks).map(|running| running.plugin)
-    }
-
     /// The first time at which a veto that has allowed the node says that its answer may change.
     pub(super) fn allowed_until(&self, node: &Node) -> Option<Time> {
         self.plugins

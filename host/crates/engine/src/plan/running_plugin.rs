@@ -75,13 +75,11 @@ pub(super) struct RunningPlugin<'a> {
     answer_lasts_until: Option<Time>,
     /// Until when the veto allows each node that it allows only for now, by the node's index.
     pub(super) allows_until: HashMap<NodeIndex, Time>,
-    /// The plugin's veto has looked at the picks, as a rate limit does.
-    pub(super) counts_picks: bool,
     /// Some hook has looked at the picks, if only at those of one pool.
     pub(super) has_read_picks: bool,
     /// The fact whose lack made the latest answer fail.
     lacked_fact: Option<Text>,
-    /// A stale fact that it has read. It may keep what it reads, so each later answer may rest on that.
+    /// A stale fact that its answer may rest on. If it keeps notes, that may be from an earlier call.
     stale_fact: Option<Fact>,
     /// Why a part of the plugin failed in the latest answer.
     partial_failure: Option<String>,
@@ -104,6 +102,7 @@ impl<'a> RunningPlugin<'a> {
             ask_again_at: None,
             usage: super::Usage::default(),
             facts: Vec::new(),
+            counts_picks: false,
         };
         Self {
             plugin,
@@ -111,7 +110,6 @@ impl<'a> RunningPlugin<'a> {
             outcome,
             answer_lasts_until: None,
             allows_until: HashMap::default(),
-            counts_picks: false,
             has_read_picks: false,
             lacked_fact: None,
             stale_fact: None,
@@ -273,7 +271,7 @@ impl<'a> RunningPlugin<'a> {
                     Ok(Answered { answer, ask_again, opens, failure })
                 })
             });
-            self.counts_picks |= counts_picks;
+            self.outcome.counts_picks |= counts_picks;
             let Some(answer) = answer else { break };
             if trace.follows(node) {
                 self.record(Hook::Veto, Some(reason), answer.clone());
@@ -464,6 +462,9 @@ impl<'a> RunningPlugin<'a> {
         is_under_way: impl FnOnce() -> bool,
     ) -> Result<Answered<T>, Failure> {
         self.lacked_fact = None;
+        if self.plugin.registration.keeps_no_notes {
+            self.stale_fact = None;
+        }
         for fact in evaluation.take_facts_read() {
             let name = &fact.source.name;
             if !self.plugin.registration.facts.contains(name) {

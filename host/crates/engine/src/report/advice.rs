@@ -227,7 +227,7 @@ Blocker::Unmarkable { .. } => "A node that has drifted goes as Drifted. Otherwis
 /// Returns the command that removes an annotation, from the Node or else from the NodeClaim.
 fn release(explanation: &Explanation, key: &str) -> String {
     let is_on_node = explanation.subject().is_some_and(|node| {
-        node.annotation(key) == Some("true") && (key != DO_NOT_DISRUPT || node.hold().is_none())
+        node.annotation(key) == Some("true") && (key != DO_NOT_DISRUPT || !node.has_hold())
     });
     match &explanation.node.claim {
         Some(claim) if !is_on_node => {

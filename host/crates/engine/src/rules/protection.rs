@@ -28,7 +28,7 @@ pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
 /// Returns the blocker for a Node's `do-not-disrupt`. mortise's own hold only carries out an
 /// earlier plan, so it is no blocker in this one.
 pub(super) fn node_hold(node: &Node) -> Option<Blocker> {
-    if !node.has_do_not_disrupt() || node.hold().is_some() {
+    if !node.has_do_not_disrupt() || node.has_hold() {
         return None;
     }
     Some(Blocker::NodeDoNotDisrupt { node: node.name.clone() })

@@ -255,6 +255,7 @@ impl<'a> Picker<'a, '_> {
             plan.notes.retain(|note| !note.is_against_consolidation());
         }
         if is_picked {
+            plan.allowed_until = self.plugin_calls.allowed_until(node);
             plan.notes.extend(
                 command.as_ref().and_then(|command| command.doubt.clone()).map(Note::InDoubt),
             );

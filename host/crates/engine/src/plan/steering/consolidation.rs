@@ -43,7 +43,7 @@ pub(super) fn is_in_question(
 ) -> bool {
     must_answer_all(situation, options)
         || is_asked_for(options, node)
-        || node.hold().is_some()
+        || node.has_hold()
         || planned.reason == Some(REASON)
         || node.has_turn_for(&REASON)
 }
@@ -161,7 +161,7 @@ impl<'a> Steerer<'a, '_, '_> {
                 continue;
             }
             let is_wanted = must_answer_all || is_asked_for(self.options, node);
-            let is_held = node.hold().is_some();
+            let is_held = node.has_hold();
             let blockers = situation.blockers(node, &REASON);
             let would_be_picked =
                 blockers.iter().all(|blocker| blocker.is_ours() || blocker.is_passed_over());

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::cluster::{Bound, Cluster, GateReason, PerPool, PoolIndex, Reason};
-use crate::plan::plugin_calls::PluginCalls;
-use crate::plan::{Mode, Plugin, in_mode};
-use crate::rules::{PoolSet, Scope, Settings, Situation};
+use crate::cluster::{Bound, Cluster, GateReason, Node, PerPool, PoolIndex, Reason};
+use crate::plan::{Mode, NodePlan, Plugin, in_mode};
+use crate::rules::{Blocker, PoolSet, Scope, Settings, Situation};
 
 /// Returns the reasons that a budget of the config, or an enforced veto or preparation, binds.
 pub(crate) fn bound_by(settings: &Settings, plugins: &[Plugin]) -> Bound {
@@ -41,7 +40,7 @@ pub(super) struct PoolControls {
     bound: BTreeSet<GateReason>,
     /// The order of the pool's nodes is mortise's to set, because a plugin scores them or a person
     /// has asked for one.
-    pub(super) sets_order: bool,
+    sets_order: bool,
 }
 
 impl PoolControls {
@@ -77,6 +76,28 @@ impl PoolControls {
         GateReason::of(reason).is_some_and(|reason| self.bound.contains(&reason))
     }
 
+    pub(super) fn sets_order_of(&self, node: &Node) -> bool {
+        self.sets_order && !node.is_ignored()
+    }
+
+    /// Returns the reason for which Karpenter would take the node out of turn, unless it is held.
+    pub(super) fn reason_to_hold<'p>(
+        &self,
+        situation: &Situation,
+        node: &Node,
+        planned: &'p NodePlan,
+    ) -> Option<&'p Reason> {
+        let waits_for_budget =
+            || planned.blockers.iter().any(|blocker| matches!(blocker, Blocker::Budget { .. }));
+        planned.reasons.iter().find(|reason| match reason {
+            Reason::Drifted => self.binds(reason) || self.sets_order_of(node),
+            // Every new node is empty at first, and Karpenter leaves it for `consolidateAfter`.
+            Reason::Empty if situation.waiting_time(node).is_some() => false,
+            Reason::Empty => self.binds(reason) || self.sets_order_of(node) && waits_for_budget(),
+            _ => false,
+        })
+    }
+
     pub(super) fn binds_any(&self) -> bool {
         !self.bound.is_empty()
     }
@@ -84,10 +105,10 @@ impl PoolControls {
 
 /// Returns each pool's group, by the pool's index. Two pools are in one group if a chain of shared
 /// budgets or rate limits joins them.
-pub(super) fn sharing_budgets(
+pub(super) fn sharing_budgets<'a>(
     cluster: &Cluster,
-    settings: &Settings,
-    plugin_calls: &PluginCalls<'_>,
+    settings: &'a Settings,
+    rate_limits: impl Iterator<Item = &'a Plugin>,
 ) -> PerPool<PoolIndex> {
     let mut groups = PerPool::from_iter(cluster.pool_indexes());
     let budgets = settings
@@ -95,7 +116,7 @@ pub(super) fn sharing_budgets(
         .iter()
         .filter(|entry| entry.scope == Scope::Cluster)
         .map(|budget| &budget.pools);
-    for counted in budgets.chain(plugin_calls.counting_picks().map(|plugin| &plugin.pools)) {
+    for counted in budgets.chain(rate_limits.map(|plugin| &plugin.pools)) {
         let pools = cluster.pools().iter().zip(&groups);
         let sharing = pools.filter(|(pool, _)| counted.contains(Some(pool.name())));
         let joined: Vec<_> = sharing.map(|(_, group)| *group).collect();

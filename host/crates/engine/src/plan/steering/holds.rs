@@ -1,13 +1,14 @@
-//! What closes a node before any pick, for the reasons that Karpenter may come to take it for.
+//! What closes a node, for the reasons that Karpenter may come to take it for.
 
 use super::consolidation::is_in_question;
+use super::controls::PoolControls;
 use super::{HoldCause, SteeringOptions};
 use crate::cluster::annotations::HeldBy;
-use crate::cluster::{Node, PerNode, Reason};
+use crate::cluster::{Node, PerNode, PerPool, Reason};
 use crate::plan::Plan;
 use crate::plan::picking::Picker;
 use crate::plan::running_plugin::{Halt, Question};
-use crate::rules::Situation;
+use crate::rules::{Blocker, Situation};
 use crate::time::{Duration, Time};
 
 /// A node that expires within this time gets a warning if it may not be replaced before then.
@@ -16,34 +17,49 @@ const EXPIRY_IN_SIGHT: Duration = Duration::days(7);
 /// The nodes and reasons whose holds can matter to steering. Most nodes of a cluster have none.
 #[derive(Default)]
 pub(super) struct Questions<'a> {
+    /// The plan has put these to the vetoes.
+    pub(super) answered: Vec<Question<'a>>,
+    /// It has not put these, or not before every pick.
     pub(super) now: Vec<Question<'a>>,
     /// These may get a permit, which outlasts the plan.
     pub(super) ahead: Vec<Question<'a>>,
 }
 
 impl<'a> Questions<'a> {
-    pub(super) fn of(situation: &'a Situation, plan: &Plan, options: &SteeringOptions) -> Self {
+    pub(super) fn of(
+        situation: &'a Situation,
+        plan: &Plan,
+        controls: &PerPool<PoolControls>,
+        options: &SteeringOptions,
+    ) -> Self {
         let mut questions = Self::default();
         for node in situation.staying().filter(|node| node.object.is_some()) {
-            let (Some(pool), planned) = (situation.cluster.pool_of(node), &plan.nodes[node.index])
-            else {
+            let Some((pool_index, pool)) = node.pool.zip(situation.cluster.pool_of(node)) else {
                 continue;
             };
-            let may_go = |reason: &Reason| match reason {
-                Reason::Underutilized => is_in_question(situation, options, node, planned),
-                _ => {
-                    planned.reason.as_ref() == Some(reason)
-                        && (planned.verdict.is_picked() || planned.preparation.is_some())
-                }
+            let (planned, controls) = (&plan.nodes[node.index], &controls[pool_index]);
+            let to_hold = controls.reason_to_hold(situation, node, planned);
+            let is_planned = |reason: &Reason| planned.reason.as_ref() == Some(reason);
+            let may_go = |reason: &Reason| {
+                let is_on_its_way = planned.preparation.is_some()
+                    || planned.verdict.is_picked() && *reason != Reason::Underutilized;
+                is_on_its_way && is_planned(reason)
+                    || *reason == Reason::Underutilized
+                        && to_hold.is_none()
+                        && is_in_question(situation, options, node, planned)
             };
             let expires = node.expires_at().is_some_and(|at| at - situation.now <= EXPIRY_IN_SIGHT);
             let proposed = planned.reasons.iter().filter(|reason| reason.is_plugins());
             for reason in pool.possible_reasons().into_iter().chain(proposed.cloned()) {
-                let is_ahead = may_go(&reason) || expires && reason.is_bound_by(&[Reason::Drifted]);
-                if is_ahead {
+                if may_go(&reason) || expires && reason.is_bound_by(&[Reason::Drifted]) {
                     questions.ahead.push((node, reason.clone()));
+                } else if to_hold != Some(&reason) {
+                    continue;
                 }
-                if is_ahead || planned.reasons.contains(&reason) {
+                // Karpenter may consolidate other nodes than the plan does, so its picks must not count.
+                if is_planned(&reason) && reason != Reason::Underutilized {
+                    questions.answered.push((node, reason));
+                } else {
                     questions.now.push((node, reason));
                 }
             }
@@ -60,27 +76,50 @@ impl NodeHolds {
         picker: &mut Picker<'_, '_>,
         questions: &[Question<'_>],
     ) -> Result<Self, Halt> {
-        let situation = picker.situation;
         let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, questions)?;
-        let mut closed = situation.cluster.per_node(Vec::new());
-        for ((node, reason), vetoes) in questions.iter().zip(vetoes) {
-            let zero_budget = (node.pool)
-                .and_then(|pool| picker.ledger.tightest_in_config(pool, reason))
-                .filter(|budget| budget.limit == 0);
-            let zero_budget = zero_budget.map(|budget| HoldCause {
-                by: HeldBy::Budget,
-                why: budget.to_string(),
-                until: (budget.budget.window.as_ref())
-                    .and_then(|window| window.stays_open_until(situation.now)),
-            });
-            let causes = vetoes.iter().map(HoldCause::of).chain(zero_budget);
-            let longest = causes.max_by_key(|cause| cause.until.unwrap_or(Time::MAX_UTC));
-            // A node that would be held without the pause keeps its own cause, so a resume leaves
-            // it held.
-            let cause = longest.or_else(|| situation.paused(node).as_ref().map(HoldCause::of));
-            closed[node.index].extend(cause.map(|cause| (reason.clone(), cause)));
+        let mut holds = Self(picker.situation.cluster.per_node(Vec::new()));
+        for (question, vetoes) in questions.iter().zip(vetoes) {
+            holds.note(picker, question, vetoes.iter());
         }
-        Ok(Self(closed))
+        Ok(holds)
+    }
+
+    /// Adds the holds for questions that the plan has put to the vetoes already.
+    pub(super) fn add_from_plan(
+        &mut self,
+        picker: &mut Picker<'_, '_>,
+        plan: &Plan,
+        questions: &[Question<'_>],
+    ) {
+        let is_veto = |blocker: &&Blocker| {
+            matches!(blocker, Blocker::PluginVeto { .. } | Blocker::PluginError { .. })
+        };
+        for question @ (node, _) in questions {
+            self.note(picker, question, plan.nodes[node.index].blockers.iter().filter(is_veto));
+        }
+    }
+
+    fn note<'b>(
+        &mut self,
+        picker: &mut Picker<'_, '_>,
+        (node, reason): &Question<'_>,
+        vetoes: impl Iterator<Item = &'b Blocker>,
+    ) {
+        let situation = picker.situation;
+        let zero_budget = (node.pool)
+            .and_then(|pool| picker.ledger.tightest_in_config(pool, reason))
+            .filter(|budget| budget.limit == 0);
+        let zero_budget = zero_budget.map(|budget| HoldCause {
+            by: HeldBy::Budget,
+            why: budget.to_string(),
+            until: (budget.budget.window.as_ref())
+                .and_then(|window| window.stays_open_until(situation.now)),
+        });
+        let causes = vetoes.map(HoldCause::of).chain(zero_budget);
+        let longest = causes.max_by_key(|cause| cause.until.unwrap_or(Time::MAX_UTC));
+        // A node that would be held without the pause keeps its own cause, so a resume leaves it held.
+        let cause = longest.or_else(|| situation.paused(node).as_ref().map(HoldCause::of));
+        self.0[node.index].extend(cause.map(|cause| (reason.clone(), cause)));
     }
 
     pub(super) fn none() -> Self {

@@ -14,7 +14,7 @@ mod holds;
 mod intent;
 mod rollouts;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -138,25 +138,23 @@ pub(crate) fn steer(
     let situation = controllers_situation(cluster, settings, plugins, at)?;
     let detail = if options.shows_plan { Detail::Plan } else { Detail::Verdicts };
     let (plan, _) = plan_following(&situation, settings, plugins, detail)?;
-    let questions = Questions::of(&situation, &plan, options);
+    let controls = PoolControls::of(&situation, settings, plugins);
+    let questions = Questions::of(&situation, &plan, &controls, options);
     let ahead =
         ahead::look_ahead(cluster, settings, plugins, &plan, &questions.ahead, options.lead)?;
     let enforced = in_mode(plugins, Mode::Enforce);
-    let controls = PoolControls::of(&situation, settings, plugins);
 
     let (mut steering, finished) = with_picker(&situation, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
         picker.show_commands(commands_of(cluster, &plan));
-        let node_holds = NodeHolds::ask(&mut picker, &questions.now)?.and(&ahead.node_holds);
+        let mut node_holds = NodeHolds::ask(&mut picker, &questions.now)?;
+        node_holds.add_from_plan(&mut picker, &plan, &questions.answered);
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
-            if let Some(reason) = &planned.reason
-                && planned.verdict == Verdict::Preparing
-            {
-                picker.count_as_picked(node, reason);
-            } else if let Some(reason) = picked_for(planned).filter(|reason| reason.is_steerable())
-            {
-                // The vetoes tell until when they allow the node, which limits its permit.
-                picker.plugin_calls.vetoes_of(&picker.evaluation, node, reason)?;
+            let reason = match planned.verdict {
+                Verdict::Preparing => planned.reason.as_ref(),
+                _ => picked_for(planned).filter(|reason| reason.is_steerable()),
+            };
+            if let Some(reason) = reason {
                 picker.count_as_picked(node, reason);
             }
         }
@@ -166,7 +164,7 @@ pub(crate) fn steer(
             options,
             controls: &controls,
             plan: &plan,
-            node_holds,
+            node_holds: node_holds.and(&ahead.node_holds),
             picker,
             intents: PerNode::new(),
             preparations: BTreeMap::new(),
@@ -192,6 +190,11 @@ pub(crate) fn steer(
             .chain(ahead::edges_of_windows(cluster, settings, plan.at, options.lead));
     steering.changes_at = changes.filter(|time| *time > plan.at).min();
     steering.plugins.extend(ahead.plugins);
+    let counting =
+        plan.plugins.iter().chain(&steering.plugins).filter(|outcome| outcome.counts_picks);
+    let counting = BTreeSet::from_iter(counting.map(|outcome| &outcome.name));
+    let rate_limits = enforced.iter().copied().filter(|plugin| counting.contains(&plugin.name));
+    steering.groups = sharing_budgets(cluster, settings, rate_limits);
     let holder_of = |node: &Node| match &steering.intents[node.index] {
         Intent::Held(HoldCause { by: HeldBy::Plugin(name), .. }) => Some(name.clone()),
         _ => None,
@@ -244,9 +247,8 @@ impl Steerer<'_, '_, '_> {
         if planned.verdict == Verdict::Preparing {
             return Intent::Held(HoldCause::queue(BEING_PREPARED));
         }
-        let sets_order = controls.sets_order && !node.is_ignored();
         if let Some((reason, cause)) = picked_for.zip(planned.cause.as_ref()) {
-            if !(reason.is_plugins() || controls.binds(reason) || sets_order) {
+            if !(reason.is_plugins() || controls.binds(reason) || controls.sets_order_of(node)) {
                 return Intent::Free;
             }
             if self.node_holds.hold_cause(node, reason).is_none() {
@@ -255,21 +257,10 @@ impl Steerer<'_, '_, '_> {
             }
         }
 
-        let waits_for_budget =
-            planned.blockers.iter().any(|blocker| matches!(blocker, Blocker::Budget { .. }));
-        for reason in self.picker.evaluation.reasons(node) {
-            let needs_hold = match reason {
-                Reason::Drifted => controls.binds(reason) || sets_order,
-                // Every new node is empty at first, and Karpenter leaves it for `consolidateAfter`.
-                Reason::Empty if self.situation.waiting_time(node).is_some() => false,
-                Reason::Empty => controls.binds(reason) || sets_order && waits_for_budget,
-                _ => false,
-            };
-            if needs_hold {
-                return Intent::Held(self.hold_cause(node, reason));
-            }
+        match controls.reason_to_hold(self.situation, node, planned) {
+            Some(reason) => Intent::Held(self.hold_cause(node, reason)),
+            None => Intent::Free,
         }
-        Intent::Free
     }
 
     /// Takes over the plan's preparations. A consolidation that is only to be cordoned waits for its turn,
@@ -311,6 +302,7 @@ impl Steerer<'_, '_, '_> {
     fn turn(&self, node: &Node, reason: &Reason, why: String) -> NodeTurn {
         let (now, lead, planned) = (self.plan.at, self.options.lead, &self.plan.nodes[node.index]);
         let ends = [
+            planned.allowed_until,
             self.picker.plugin_calls.allowed_until(node),
             node.exception(now).map(|exception| exception.until),
             ahead::next_budget(self.settings, node, reason, now, lead),
@@ -362,8 +354,7 @@ impl Steerer<'_, '_, '_> {
         Steering {
             expiring: expiring.collect(),
             changes_at: self.node_holds.ends().chain(waits).filter(|time| *time > now).min(),
-            groups: sharing_budgets(&situation.cluster, self.settings, self.picker.plugin_calls),
-
+            groups: PerPool::new(),
             intents: self.intents,
             preparations: self.preparations,
             guarded_pods: Vec::new(),
