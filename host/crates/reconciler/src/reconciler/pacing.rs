@@ -6,8 +6,9 @@
 //! | The plan took | The rest is | So that |
 //! |---|---|---|
 //! | Up to 17 ms | 50 times as long | Plans take a fiftieth of the time |
-//! | Up to 180 ms | What two plans leave of [`ANSWER_WITHIN`] | Each change is answered in that time |
-//! | Longer | 3 times as long, up to [`LONGEST_WAIT`] | Plans take a quarter of the time |
+//! | Up to 128 ms | What two plans leave of [`ANSWER_WITHIN`] | Each change is answered in that time |
+//! | Up to 1 s | 5 times as long, up to [`SHORT_REST`] | Plans take about a sixth of the time |
+//! | Longer | 3 times as long, up to [`LONGEST_WAIT`] | A node's turn, which needs two plans, does not run out |
 //!
 //! A cluster that has been quiet has up to [`CREDIT`] of rest saved up, so the steps of one turn follow
 //! each other at once.
@@ -25,6 +26,8 @@ const LONGEST_PLAN: Duration = Duration::from_secs(600);
 const GATHER_FOR: Duration = Duration::from_millis(100);
 /// A change that one plan has just missed is to be answered by the next within this time.
 const ANSWER_WITHIN: Duration = Duration::from_millis(900);
+/// A rest of this length is no more than a small part of a node's turn.
+const SHORT_REST: Duration = Duration::from_secs(3);
 /// This leaves room in the 15 s after which Karpenter validates a consolidation.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
@@ -123,7 +126,8 @@ impl Pacing {
     pub(super) fn end_plan(&mut self, now: Instant) -> Option<Duration> {
         let Running { since, is_wanted } = self.plan.take()?;
         let took = now - since;
-        let rest = ANSWER_WITHIN.saturating_sub(took * 2).clamp(took * 3, took * 50);
+        let least_rest = SHORT_REST.clamp(took * 3, took * 5);
+        let rest = ANSWER_WITHIN.saturating_sub(took * 2).clamp(least_rest, took * 50);
         let unpaid_from = self.paid_until.max(since.checked_sub(CREDIT).unwrap_or(since));
         self.paid_until = (unpaid_from + took + rest).min(now + rest.min(LONGEST_WAIT));
         self.urgent.rests_until = now + (took / 2).min(LONGEST_WAIT);
@@ -161,8 +165,9 @@ mod tests {
 
     #[test]
     fn the_rest_after_a_plan_depends_on_its_length() {
-        let periods = [1, 10, 100, 180, 500, 5000].map(|millis| period(Urgency::Normal, millis));
-        assert_eq!(periods, [100, 510, 800, 720, 2000, 15_000]);
+        let periods =
+            [1, 10, 100, 128, 500, 800, 2000, 5000].map(|millis| period(Urgency::Normal, millis));
+        assert_eq!(periods, [100, 510, 800, 772, 3000, 3800, 8000, 15_000]);
     }
 
     #[test]
