@@ -260,6 +260,7 @@ fn a_chart_is_checked_by_its_workloads() {
     assert_eq!(codes(&job(quoted, "")), ["ignored-annotation"]);
     assert_eq!(codes(&job("", unquoted)), ["ignored-annotation"]);
     assert_eq!(codes("{apiVersion: v1, kind: Service, metadata: {name: a}}"), [""; 0]);
+    assert_eq!(codes("{apiVersion: v1, kind: Service, metadata: {labels: 3}}"), [""; 0]);
 }
 
 #[test]

@@ -26,6 +26,7 @@ use super::raw::{CatalogFault, Object, Parsed, RawOf, Str};
 use super::variables::quoted_in_brackets;
 use super::{Fault, Outline, fields, shutdown};
 use crate::cluster::PolicyObject;
+use crate::cluster::preparation::TEMPLATE_HASH;
 use crate::cluster::{Catalog, FactSource, Field, Kind, Purpose, Record, SettingsFile};
 
 /// What a piece, or an item in it, turned out to be.
@@ -204,6 +205,15 @@ impl Decoder {
         }
     }
 
+    /// `lint` passes over a Service that cannot select on a pod's hash. A repository has many of those,
+    /// and they must neither fail it nor count as versions of one object.
+    fn kind_to_read(&self, kind: Kind, piece: &Piece) -> Option<Kind> {
+        let is_passed_over = kind == Kind::Service
+            && self.purpose == Purpose::Lint
+            && !piece.text.contains(TEMPLATE_HASH);
+        if is_passed_over { None } else { Some(kind) }
+    }
+
     fn typed(
         &mut self,
         type_name: &TypeName,
@@ -216,7 +226,7 @@ impl Decoder {
         {
             Meaning::List => return self.list(type_name, piece, outcomes),
             _ if matches!(piece.role, Role::Rest(_)) => return Err(no_list_kind(piece)),
-            Meaning::Ours(kind) => Some(kind),
+            Meaning::Ours(kind) => self.kind_to_read(kind, piece),
             Meaning::Other => None,
         };
         let raw = piece.parse(RawOf(kind)).map_err(|fault| fault.naming(&type_name.kind, piece))?;
@@ -251,7 +261,7 @@ impl Decoder {
             let type_name =
                 type_name.ok_or_else(|| fault("this item has no apiVersion and kind"))?;
             match type_name.meaning(self.purpose).map_err(|error| fault(&error.to_string()))? {
-                Meaning::Ours(kind) => Ok((type_name, Some(kind))),
+                Meaning::Ours(kind) => Ok((type_name, self.kind_to_read(kind, piece))),
                 Meaning::Other => Ok((type_name, None)),
                 Meaning::List => Err(fault("lists are nested too deeply; pass the inner one")),
             }

@@ -215,7 +215,7 @@ impl Input {
     /// As [`Self::into_objects`], but it is an error if nothing was found.
     pub(super) fn settle(self) -> Result<Objects, InputError> {
         let has_enough = match self.purpose {
-            // A chart that has only a Secret passes a lint.
+            // A chart that has only a Service passes a lint.
             Purpose::Lint => self.object_set.others > 0,
             Purpose::History => !self.object_set.records.is_empty(),
             Purpose::Plan | Purpose::Dump => false,
