@@ -665,6 +665,26 @@ fn a_replacement_beside_its_node_does_not_raise_the_daily_limit() {
 }
 
 #[test]
+fn a_veto_that_follows_from_a_pick_hides_no_lasting_cause_and_warns_of_no_expiry() {
+    let in_zone = |name, zone| plain(name).drifted().label("topology.kubernetes.io/zone", zone);
+    let scenario = cluster![
+        general().limit("3"),
+        in_zone("a", "one"),
+        in_zone("b", "two").pods([pod("db")]),
+        in_zone("c", "two").with_claim(|claim| claim.set("spec.expireAfter", "60h")),
+        pdb("db", 0)
+    ];
+    let mut rehearsal = Rehearsal::new(scenario.bundled("zone-rollout", "{}"), "");
+    rehearsal.settle();
+    assert_has(rehearsal.annotation("b", "mortise/hold").as_str().unwrap(), &["queue since"]);
+    assert_has(
+        rehearsal.annotation("c", "mortise/hold").as_str().unwrap(),
+        &["zone-rollout since"],
+    );
+    assert!(!rehearsal.warnings.contains("expires"), "{}", rehearsal.warnings);
+}
+
+#[test]
 fn a_node_that_expires_before_its_next_opening_is_warned_of() {
     let expiring =
         |name, after| plain(name).with_claim(|claim| claim.set("spec.expireAfter", after));

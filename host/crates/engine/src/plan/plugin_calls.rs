@@ -115,6 +115,10 @@ impl<'a> PluginCalls<'a> {
         Finished { outcomes, _policies: policies.into_iter().flatten().collect() }
     }
 
+    pub(super) fn has_crash(&self) -> bool {
+        self.plugins.iter().any(|running| running.crash().is_some())
+    }
+
     /// The first time at which a veto that has allowed the node says that its answer may change.
     pub(super) fn allowed_until(&self, node: &Node) -> Option<Time> {
         self.plugins

@@ -376,7 +376,7 @@ impl<'a> RunningPlugin<'a> {
         std::mem::take(&mut self.vetoes)
     }
 
-    fn crash(&self) -> Option<&PluginFailure> {
+    pub(super) fn crash(&self) -> Option<&PluginFailure> {
         self.outcome.failure.as_ref().filter(|failure| failure.is_crash)
     }
 

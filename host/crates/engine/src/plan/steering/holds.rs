@@ -19,7 +19,7 @@ const EXPIRY_IN_SIGHT: Duration = Duration::days(7);
 pub(super) struct Questions<'a> {
     /// The plan has put these to the vetoes.
     pub(super) answered: Vec<Question<'a>>,
-    /// It has not put these, or not before every pick.
+    /// These are asked anew, before any pick.
     pub(super) now: Vec<Question<'a>>,
     /// These may get a permit, which outlasts the plan.
     pub(super) ahead: Vec<Question<'a>>,
@@ -49,6 +49,13 @@ impl<'a> Questions<'a> {
                         && is_in_question(situation, options, node, planned)
             };
             let expires = node.expires_at().is_some_and(|at| at - situation.now <= EXPIRY_IN_SIGHT);
+            // The plan's vetoes have seen its picks. Such a veto comes and goes with them, so it must not
+            // take the place of another cause, or raise the warning of an expiry.
+            let causes = planned
+                .blockers
+                .iter()
+                .filter(|blocker| !matches!(blocker, Blocker::Budget { .. }));
+            let is_plain = !planned.blockers.iter().any(is_veto) || causes.count() == 1 && !expires;
             let proposed = planned.reasons.iter().filter(|reason| reason.is_plugins());
             for reason in pool.possible_reasons().into_iter().chain(proposed.cloned()) {
                 if may_go(&reason) || expires && reason.is_bound_by(&[Reason::Drifted]) {
@@ -57,7 +64,7 @@ impl<'a> Questions<'a> {
                     continue;
                 }
                 // Karpenter may consolidate other nodes than the plan does, so its picks must not count.
-                if is_planned(&reason) && reason != Reason::Underutilized {
+                if is_planned(&reason) && reason != Reason::Underutilized && is_plain {
                     questions.answered.push((node, reason));
                 } else {
                     questions.now.push((node, reason));
@@ -68,10 +75,32 @@ impl<'a> Questions<'a> {
     }
 }
 
+fn is_veto(blocker: &Blocker) -> bool {
+    matches!(blocker, Blocker::PluginVeto { .. } | Blocker::PluginError { .. })
+}
+
 /// For each node, the reasons that a veto, a config budget of 0 or a pause closes.
 pub(super) struct NodeHolds(PerNode<Vec<(Reason, HoldCause)>>);
 
 impl NodeHolds {
+    /// Finds the holds as they are at the time of the plan.
+    pub(super) fn of(
+        picker: &mut Picker<'_, '_>,
+        plan: &Plan,
+        questions: &Questions<'_>,
+    ) -> Result<Self, Halt> {
+        // No permit may rest on what a plugin has said before it crashed.
+        if picker.plugin_calls.has_crash() {
+            return Self::ask(picker, &[&questions.answered[..], &questions.now].concat());
+        }
+        let mut holds = Self::ask(picker, &questions.now)?;
+        for question @ (node, _) in &questions.answered {
+            let blockers = plan.nodes[node.index].blockers.iter();
+            holds.note(picker, question, blockers.filter(|blocker| is_veto(blocker)));
+        }
+        Ok(holds)
+    }
+
     pub(super) fn ask(
         picker: &mut Picker<'_, '_>,
         questions: &[Question<'_>],
@@ -82,21 +111,6 @@ impl NodeHolds {
             holds.note(picker, question, vetoes.iter());
         }
         Ok(holds)
-    }
-
-    /// Adds the holds for questions that the plan has put to the vetoes already.
-    pub(super) fn add_from_plan(
-        &mut self,
-        picker: &mut Picker<'_, '_>,
-        plan: &Plan,
-        questions: &[Question<'_>],
-    ) {
-        let is_veto = |blocker: &&Blocker| {
-            matches!(blocker, Blocker::PluginVeto { .. } | Blocker::PluginError { .. })
-        };
-        for question @ (node, _) in questions {
-            self.note(picker, question, plan.nodes[node.index].blockers.iter().filter(is_veto));
-        }
     }
 
     fn note<'b>(

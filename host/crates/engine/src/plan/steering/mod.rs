@@ -147,8 +147,7 @@ pub(crate) fn steer(
     let (mut steering, finished) = with_picker(&situation, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
         picker.show_commands(commands_of(cluster, &plan));
-        let mut node_holds = NodeHolds::ask(&mut picker, &questions.now)?;
-        node_holds.add_from_plan(&mut picker, &plan, &questions.answered);
+        let node_holds = NodeHolds::of(&mut picker, &plan, &questions)?.and(&ahead.node_holds);
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             let reason = match planned.verdict {
                 Verdict::Preparing => planned.reason.as_ref(),
@@ -164,7 +163,7 @@ pub(crate) fn steer(
             options,
             controls: &controls,
             plan: &plan,
-            node_holds: node_holds.and(&ahead.node_holds),
+            node_holds,
             picker,
             intents: PerNode::new(),
             preparations: BTreeMap::new(),
@@ -179,10 +178,12 @@ pub(crate) fn steer(
     steering.guarded_pods = guard::guarded_pods(cluster, &enforced, &plan);
 
     let blockers = plan.nodes.iter().flat_map(|node| &node.blockers).filter_map(Blocker::until);
+    // This also covers a veto against a reason that is not the node's first.
+    let of_nodes = plan.nodes.iter().filter_map(|node| node.next_change).chain(blockers);
     let asked =
         steering.plugins.iter().chain(&plan.plugins).filter_map(|outcome| outcome.ask_again_at);
     let changes =
-        (steering.changes_at.into_iter().chain(ahead.changes_at).chain(blockers).chain(asked))
+        (steering.changes_at.into_iter().chain(ahead.changes_at).chain(of_nodes).chain(asked))
             .chain(cluster.nodes().iter().filter_map(Node::expires_at))
             .chain(cluster.nodes().iter().filter_map(|node| Some(node.exception(plan.at)?.until)))
             .chain(steering.preparations.values().filter_map(|preparation| preparation.changes_at))
