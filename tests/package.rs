@@ -3,6 +3,7 @@
 mod slow {
     use std::path::Path;
     use std::process::Command;
+    use std::sync::{Mutex, PoisonError};
 
     use crate::support::*;
 
@@ -18,9 +19,16 @@ mod slow {
     }
 
     fn install_and_try(folder: &Folder, source: &str) {
+        // The dependencies' builds are kept. Cargo would also take mortise's own crates from an
+        // earlier checkout for fresh, so those are removed.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _lock = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("installing");
+        folder.shell(&format!("rm -rf '{}'/debug/.fingerprint/mortise-*", target.display())).ok();
+
         let mut install = Command::new(env!("CARGO"));
         install.args(format!("install --locked --debug --root installed {source}").split(' '));
-        install.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("installing"));
+        install.env("CARGO_TARGET_DIR", target);
         Run::of(install.env("CARGO_PROFILE_DEV_DEBUG", "false").current_dir(folder.path())).ok();
 
         let elsewhere = Folder::new();

@@ -81,7 +81,8 @@ fn the_scaffolds_give_the_same_plan_and_tell_of_mistakes() {
         ),
     ] {
         replace(&folder, file, old, new);
-        let run = folder.shell(&format!("mortise plugin test $(dirname {file})"));
+        let (language, _) = file.split_once('/').unwrap();
+        let run = folder.shell(&format!("mortise plugin test {language}/policy"));
         assert_eq!(run.status, 1, "{run:?}");
         assert_has(&run.stdout, &[expected]);
     }
