@@ -176,7 +176,7 @@ impl<'a> Stamp<'a> {
     }
 }
 
-/// Every plan reads thousands of stamps, and this is far quicker than `str::parse`.
+/// Every plan reads thousands of stamps, so this skips the lenient parser behind `str::parse`.
 fn parse_time(text: &str) -> chrono::ParseResult<Time> {
     Ok(chrono::DateTime::parse_from_rfc3339(text)?.to_utc())
 }

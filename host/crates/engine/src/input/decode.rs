@@ -207,11 +207,8 @@ impl Decoder {
 
     /// `lint` passes over a Service that cannot select on a pod's hash. A repository has many of those,
     /// and they must neither fail it nor count as versions of one object.
-    fn kind_to_read(&self, kind: Kind, piece: &Piece) -> Option<Kind> {
-        let is_passed_over = kind == Kind::Service
-            && self.purpose == Purpose::Lint
-            && !piece.text.contains(TEMPLATE_HASH);
-        if is_passed_over { None } else { Some(kind) }
+    fn passes_over_services(&self, piece: &Piece) -> bool {
+        self.purpose == Purpose::Lint && !piece.text.contains(TEMPLATE_HASH)
     }
 
     fn typed(
@@ -226,7 +223,8 @@ impl Decoder {
         {
             Meaning::List => return self.list(type_name, piece, outcomes),
             _ if matches!(piece.role, Role::Rest(_)) => return Err(no_list_kind(piece)),
-            Meaning::Ours(kind) => self.kind_to_read(kind, piece),
+            Meaning::Ours(Kind::Service) if self.passes_over_services(piece) => None,
+            Meaning::Ours(kind) => Some(kind),
             Meaning::Other => None,
         };
         let raw = piece.parse(RawOf(kind)).map_err(|fault| fault.naming(&type_name.kind, piece))?;
@@ -255,13 +253,15 @@ impl Decoder {
         if metadata["continue"].as_str().is_some_and(|token| !token.is_empty()) {
             outcomes.push(Outcome::MorePages);
         }
+        let passes_over_services = self.passes_over_services(piece);
         let kind_of = |(index, header): (usize, &Header)| {
             let fault = |cause: &str| Fault::at(piece.start, format!("items[{index}]: {cause}"));
             let type_name = header.type_name().or_else(|| item_type.clone());
             let type_name =
                 type_name.ok_or_else(|| fault("this item has no apiVersion and kind"))?;
             match type_name.meaning(self.purpose).map_err(|error| fault(&error.to_string()))? {
-                Meaning::Ours(kind) => Ok((type_name, self.kind_to_read(kind, piece))),
+                Meaning::Ours(Kind::Service) if passes_over_services => Ok((type_name, None)),
+                Meaning::Ours(kind) => Ok((type_name, Some(kind))),
                 Meaning::Other => Ok((type_name, None)),
                 Meaning::List => Err(fault("lists are nested too deeply; pass the inner one")),
             }
