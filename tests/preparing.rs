@@ -369,15 +369,18 @@ fn a_simulated_successor_that_is_too_late_for_its_pdb_leaves_the_node_as_it_is()
 }
 
 /// One replica in zone `a` that shares its zone with no pod of this selector, in a pool with these zones.
-fn alone_in_its_zone(zones: &[&str], selector: Value) -> Scenario {
+fn alone_on(node: Node, zones: &[&str], selector: Value) -> Scenario {
     const ZONE: &str = "topology.kubernetes.io/zone";
     let term = json!([{"topologyKey": ZONE, "labelSelector": {"matchLabels": selector}}]);
     let pod = replica("web")
         .set("spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution", term);
     let zones = json!([{"key": ZONE, "operator": "In", "values": zones}]);
     let pool = pool("general").limit("1").set("spec.template.spec.requirements", zones);
-    cluster![pool, deployment("web"), node("a").label(ZONE, "a").drifted().pods([pod])]
-        .bundled("start-first", "{}")
+    cluster![pool, deployment("web"), node.label(ZONE, "a").drifted().pods([pod])]
+}
+
+fn alone_in_its_zone(zones: &[&str], selector: Value) -> Scenario {
+    alone_on(node("a"), zones, selector).bundled("start-first", "{}")
 }
 
 #[test]
@@ -395,6 +398,21 @@ fn a_simulated_successor_that_its_predecessor_keeps_pending_prevents_no_outage()
     for free in [alone_in_its_zone(&["a", "b"], own), alone_in_its_zone(&["a"], own_revision)] {
         let free = summary(free);
         assert_eq!(json!([free["disruptions"], free["outages"]]), json!([1, []]));
+    }
+}
+
+#[test]
+fn with_no_plugin_a_successor_also_waits_for_the_end_of_a_pod_that_is_in_its_way() {
+    let seconds = |zones: &[&str], selector: &Value, is_leaving: bool| {
+        let node = if is_leaving { node("a").leaving("Drifted") } else { node("a") };
+        let scenario = alone_on(node, zones, selector.clone());
+        simulated(&scenario, "")["summary"]["outages"][0]["seconds"].take()
+    };
+    for selector in [json!({"app": "web"}), json!({"app": "web", "pod-template-hash": "h"})] {
+        for is_leaving in [false, true] {
+            assert_eq!(seconds(&["a"], &selector, is_leaving), 60, "{selector} {is_leaving}");
+            assert_eq!(seconds(&["a", "b"], &selector, is_leaving), 30, "{selector} {is_leaving}");
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Scenario;
 use super::preparing::{ANSWER_TIME, end_of_job};
@@ -41,6 +41,8 @@ pub(super) struct DisruptionStart<'a> {
     pub(super) since: Time,
     pub(super) launches: bool,
     pub(super) preparation: Option<&'a Preparation>,
+    /// The pods whose successors stay pending until they are gone.
+    pub(super) in_the_way: &'a HashSet<PodKey>,
 }
 
 impl DisruptionTimes {
@@ -52,7 +54,8 @@ impl DisruptionTimes {
         pacing: &mut Pacing,
         now: Time,
     ) -> Self {
-        let DisruptionStart { karpenter, node, reason, since, launches, preparation } = start;
+        let DisruptionStart { karpenter, node, reason, since, launches, preparation, in_the_way } =
+            start;
         let exact_end = scenario.disruption_time.map(|length| (since + length).max(now));
         let ready = exact_end.unwrap_or((since + scenario.launch_time).max(now));
         let capacity_from = if launches && exact_end.is_none() { ready } else { now };
@@ -76,7 +79,7 @@ impl DisruptionTimes {
             let times = drained.at.zip(drained.gone_at()).or(end.zip(end));
             let back = times.map(|(stopped, gone)| {
                 let gone = end.map_or(gone, |end| gone.min(end));
-                let waits_for_end = pod.is_stateful() || guard.kept_pending.contains(&pod_index);
+                let waits_for_end = pod.is_stateful() || in_the_way.contains(&key_of(pod));
                 successor_ready(waits_for_end, stopped..gone, capacity_from)
             });
             let back = guard.successors_ready.get(&pod_index).copied().or(back);
@@ -103,8 +106,6 @@ struct Guard {
     pods: Vec<GuardedPod>,
     /// By the index of each pod whose successor starts first, when that is ready.
     successors_ready: HashMap<usize, Time>,
-    /// The indexes of the pods whose successors stay pending until they are gone.
-    kept_pending: Vec<usize>,
 }
 
 impl Guard {
@@ -119,7 +120,6 @@ impl Guard {
             let (done, is_replaced) = match step.task {
                 Task::Ask { .. } => (begins + ANSWER_TIME, false),
                 Task::StartSuccessor { .. } if step.is_kept_pending => {
-                    guard.kept_pending.push(pod_index);
                     (begins + step.timeout, false)
                 }
                 Task::StartSuccessor { overlap, .. } => {

@@ -15,6 +15,7 @@ mod new_nodes;
 mod opening;
 mod outages;
 mod outcome;
+mod pending;
 mod preparing;
 mod run;
 mod scenario;

@@ -6,46 +6,16 @@
 
 use super::Scenario;
 use crate::cluster::annotations::{ATTEMPT, Stamp, UNPREPARED};
-use crate::cluster::preparation::{
-    ANSWER, ASKED, CORDON, MOVE, MoveNote, PREPARING, Question, TEMPLATE_HASH,
-};
+use crate::cluster::preparation::{ANSWER, ASKED, CORDON, MOVE, MoveNote, PREPARING, Question};
 use crate::cluster::{Cluster, Effect, Node, NodeIndex, Pod, Taint};
-use crate::karpenter::labels::HOSTNAME;
 use crate::plan::{NodePlan, Verdict};
-use crate::rules::{CORDON_TAINT, POD_START, Preparation, Scheduler, Situation, StepState, Task};
+use crate::rules::{CORDON_TAINT, POD_START, Preparation, StepState, Task};
 use crate::time::{Duration, Time};
 
 /// How long a pod's owner is assumed to take for its answer.
 pub(crate) const ANSWER_TIME: Duration = Duration::seconds(30);
 /// A node that could not be prepared is passed over for the default of `--retry-after`.
 const RETRY_AFTER: Duration = Duration::minutes(30);
-
-/// Marks the steps whose successors the old pod's own anti-affinity keeps pending.
-pub(super) fn find_pending_successors(situation: &Situation, plans: &mut [NodePlan]) {
-    let mut scheduler = None;
-    for (node, plan) in situation.cluster.nodes().iter().zip(plans) {
-        let Some(preparation) = &mut plan.preparation else { continue };
-        for step in preparation.steps.iter_mut().filter(|step| step.is_taken()) {
-            if let (Task::StartSuccessor { .. }, Some(pod_index)) = (&step.task, step.pod_index)
-                && let pod = &node.pods()[pod_index]
-                && !node.is_leaving()
-                && repels_its_successor(pod)
-            {
-                let scheduler =
-                    scheduler.get_or_insert_with(|| Scheduler::new(situation, |_| false));
-                step.is_kept_pending = scheduler.keeps_its_successor_out(node, pod);
-            }
-        }
-    }
-}
-
-/// Whether a pod, once it has lost its `pod-template-hash`, keeps its successor off more than its own node.
-fn repels_its_successor(pod: &Pod) -> bool {
-    pod.placement.anti_affinity.iter().any(|term| {
-        &*term.topology_key != HOSTNAME
-            && term.selects(&pod.namespace, &pod.labels.with(TEMPLATE_HASH, None))
-    })
-}
 
 /// Whether the node's disruption starts now. That includes one that only waits for successors which
 /// will be ready in time.

@@ -7,6 +7,7 @@ use super::error::SimulationError;
 use super::facts::FollowedFacts;
 use super::journal::Journal;
 use super::new_nodes::Change;
+use super::pending::PendingSuccessors;
 use super::world::World;
 use super::{Scenario, Simulation, preparing};
 use crate::cluster::{Cluster, Node, Reason};
@@ -121,7 +122,12 @@ impl<'a> Run<'a> {
         let plan = || plan::verdicts(&situation, settings, enforced);
         let Pass { mut nodes, commands, plugins: finished, .. } =
             rayon::join(plan, || drop(spent)).0?;
-        preparing::find_pending_successors(&situation, &mut nodes);
+        let in_the_way = {
+            let mut pending = PendingSuccessors::new(&situation);
+            pending.mark_steps(&mut nodes);
+            let starts = |node: &&Node| preparing::starts(&nodes[node.index], scenario);
+            pending.in_the_way(situation.cluster.nodes().iter().filter(starts))
+        };
         let by_clock = next_change(&situation, &nodes, &finished.outcomes);
         let memory = plan::remember(&situation, enforced, &nodes, &finished.outcomes, |_| None);
         let provisioned = provision_forceful(&situation, &nodes, scenario);
@@ -138,6 +144,7 @@ impl<'a> Run<'a> {
         world.start(
             nodes.iter().filter(|node| preparing::starts(node, scenario)),
             provisioned.iter().chain(commands.iter().map(Arc::as_ref)),
+            in_the_way,
             now,
             journal,
         );

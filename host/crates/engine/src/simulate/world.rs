@@ -13,6 +13,7 @@ use super::journal::Journal;
 use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
 use super::outages::Gaps;
+use super::pending::PendingSuccessors;
 use super::starting::{PodKey, Starting, key_of};
 use super::{Scenario, SimulatedDisruption, machines};
 use crate::cluster::{Cluster, Node, NodeIndex, PdbIndex, Pod, Reason, Record, Recorded, Text};
@@ -75,6 +76,8 @@ struct Round<'c> {
     destinations: Destinations<'c>,
     /// The name of each launch so far. The nodes of a merge share one.
     names: HashMap<LaunchKey, Text>,
+    /// The pods whose successors stay pending until they are gone.
+    in_the_way: HashSet<PodKey>,
 }
 
 /// The launch that brings up a new node. `None` is for a node like the old one.
@@ -89,8 +92,8 @@ struct PodMoves<'c, 'p> {
 }
 
 impl<'c> Round<'c> {
-    fn of(commands: impl IntoIterator<Item = &'c Command>) -> Self {
-        Self { destinations: Destinations::of(commands), names: HashMap::default() }
+    fn of(commands: impl IntoIterator<Item = &'c Command>, in_the_way: HashSet<PodKey>) -> Self {
+        Self { destinations: Destinations::of(commands), names: HashMap::default(), in_the_way }
     }
 
     /// Sorts a node's pods by where they go.
@@ -181,7 +184,8 @@ impl<'a> World<'a> {
             }
         }
         let (leaving, commands) = opening::leaving(situation);
-        let mut round = Round::of(&commands);
+        let nodes = leaving.iter().map(|disruption| disruption.node);
+        let mut round = Round::of(&commands, PendingSuccessors::new(situation).in_the_way(nodes));
         for Leaving { node, reason, since } in leaving {
             let why = "under way at the start".into();
             let start =
@@ -207,10 +211,11 @@ impl<'a> World<'a> {
         &mut self,
         picks: impl Iterator<Item = &'p NodePlan>,
         commands: impl Iterator<Item = &'p Command>,
+        in_the_way: HashSet<PodKey>,
         now: Time,
         journal: &mut Journal,
     ) {
-        let mut round = Round::of(commands);
+        let mut round = Round::of(commands, in_the_way);
         for pick in picks {
             let why = pick.cause.as_ref().map(ToString::to_string).unwrap_or_default();
             let start = Start {
@@ -288,6 +293,7 @@ impl<'a> World<'a> {
             since: start.since,
             launches,
             preparation: start.preparation,
+            in_the_way: &round.in_the_way,
         };
         let times =
             DisruptionTimes::of(beginning, self.scenario, &self.at_rest, &mut self.pacing, now);

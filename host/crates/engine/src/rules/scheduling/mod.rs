@@ -142,7 +142,8 @@ impl<'a> Scheduler<'a> {
     /// Starts from the snapshot. Pending pods, and the pods of nodes that are leaving or picked,
     /// take their capacity first.
     pub(crate) fn new(situation: &'a Situation, is_picked: impl Fn(&Node) -> bool) -> Self {
-        Self::with_nodes(situation.cluster.nodes().iter(), situation, is_picked)
+        let is_leaving = |node: &Node| node.is_leaving() || is_picked(node);
+        Self::with_nodes(situation.cluster.nodes().iter(), situation, is_leaving)
     }
 
     /// Like [`Self::new`], but pods try the newest nodes first. A node that is no older than a
@@ -151,17 +152,22 @@ impl<'a> Scheduler<'a> {
         let mut nodes = Vec::from_iter(situation.cluster.nodes());
         nodes.retain(|node| node.is_initialized());
         nodes.sort_by_key(|node| Reverse(node.created_at()));
-        Self::with_nodes(nodes.into_iter(), situation, |_| false)
+        Self::with_nodes(nodes.into_iter(), situation, Node::is_leaving)
+    }
+
+    /// As kube-scheduler sees the snapshot: a leaving node takes no pod, but its own still count there.
+    pub(crate) fn as_bound(situation: &'a Situation) -> Self {
+        let staying = situation.cluster.nodes().iter().filter(|node| !node.is_leaving());
+        Self::with_nodes(staying, situation, |_| false)
     }
 
     fn with_nodes(
         nodes: impl Iterator<Item = &'a Node>,
         situation: &'a Situation,
-        is_picked: impl Fn(&Node) -> bool,
+        is_leaving: impl Fn(&Node) -> bool,
     ) -> Self {
         let cluster = &situation.cluster;
-        let is_leaving: PerNode<_> =
-            cluster.nodes().iter().map(|node| node.is_leaving() || is_picked(node)).collect();
+        let is_leaving: PerNode<_> = cluster.nodes().iter().map(is_leaving).collect();
         let existing = ExistingNodes::new(situation, nodes.filter(|node| !is_leaving[node.index]));
 
         let pending = cluster.unbound_pods().iter();
