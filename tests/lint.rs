@@ -261,6 +261,9 @@ fn a_chart_is_checked_by_its_workloads() {
     assert_eq!(codes(&job("", unquoted)), ["ignored-annotation"]);
     assert_eq!(codes("{apiVersion: v1, kind: Service, metadata: {name: a}}"), [""; 0]);
     assert_eq!(codes("{apiVersion: v1, kind: Service, metadata: {labels: 3}}"), [""; 0]);
+    let broken = "{apiVersion: v1, kind: Service, metadata: {labels: 3, name: pod-template-hash}}";
+    assert_eq!(codes(broken), [""; 0]);
+    assert_eq!(codes(&format!("{{apiVersion: v1, kind: List, items: [{broken}]}}")), [""; 0]);
 }
 
 #[test]

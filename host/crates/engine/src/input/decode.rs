@@ -4,6 +4,7 @@
 //! matter for that type. Only a few objects are also parsed into a JSON tree, here called `whole`,
 //! because that is far slower. For all others `whole` is `null`.
 
+use std::cell::LazyCell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -205,12 +206,6 @@ impl Decoder {
         }
     }
 
-    /// `lint` passes over a Service that cannot select on a pod's hash. A repository has many of those,
-    /// and they must neither fail it nor count as versions of one object.
-    fn passes_over_services(&self, piece: &Piece) -> bool {
-        self.purpose == Purpose::Lint && !piece.text.contains(TEMPLATE_HASH)
-    }
-
     fn typed(
         &mut self,
         type_name: &TypeName,
@@ -223,7 +218,9 @@ impl Decoder {
         {
             Meaning::List => return self.list(type_name, piece, outcomes),
             _ if matches!(piece.role, Role::Rest(_)) => return Err(no_list_kind(piece)),
-            Meaning::Ours(Kind::Service) if self.passes_over_services(piece) => None,
+            Meaning::Ours(Kind::Service) if self.purpose == Purpose::Lint => {
+                kind_for_lint(&piece.parse(PhantomData).unwrap_or_default())
+            }
             Meaning::Ours(kind) => Some(kind),
             Meaning::Other => None,
         };
@@ -253,14 +250,16 @@ impl Decoder {
         if metadata["continue"].as_str().is_some_and(|token| !token.is_empty()) {
             outcomes.push(Outcome::MorePages);
         }
-        let passes_over_services = self.passes_over_services(piece);
+        let trees = LazyCell::new(|| piece.parse(PhantomData::<Value>).unwrap_or_default());
         let kind_of = |(index, header): (usize, &Header)| {
             let fault = |cause: &str| Fault::at(piece.start, format!("items[{index}]: {cause}"));
             let type_name = header.type_name().or_else(|| item_type.clone());
             let type_name =
                 type_name.ok_or_else(|| fault("this item has no apiVersion and kind"))?;
             match type_name.meaning(self.purpose).map_err(|error| fault(&error.to_string()))? {
-                Meaning::Ours(Kind::Service) if passes_over_services => Ok((type_name, None)),
+                Meaning::Ours(Kind::Service) if self.purpose == Purpose::Lint => {
+                    Ok((type_name, kind_for_lint(&trees["items"][index])))
+                }
                 Meaning::Ours(kind) => Ok((type_name, Some(kind))),
                 Meaning::Other => Ok((type_name, None)),
                 Meaning::List => Err(fault("lists are nested too deeply; pass the inner one")),
@@ -390,6 +389,12 @@ impl Decoder {
             Err(error) => Err(Fault::at(piece.start, error.to_string())),
         }
     }
+}
+
+/// `lint` passes over a Service that does not select on a pod's hash. A repository has many of those,
+/// and they must neither fail it nor count as versions of one object.
+fn kind_for_lint(service: &Value) -> Option<Kind> {
+    if service["spec"]["selector"][TEMPLATE_HASH].is_null() { None } else { Some(Kind::Service) }
 }
 
 /// Reads a dump's note or a ConfigMap, of which only the controller's history matters.
