@@ -1,9 +1,12 @@
 //! The controller's writes for a given cluster, with an answer to each hazard of running beside Karpenter.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use clap::Parser;
 use mortise::controller::{RunOptions, preview};
+use mortise::{Evaluation, Failure, Plugin, Policy, Proposals, Reason, Registration, Ruling};
 
 use crate::support::*;
 
@@ -682,6 +685,86 @@ fn a_veto_that_follows_from_a_pick_hides_no_lasting_cause_and_warns_of_no_expiry
         &["zone-rollout since"],
     );
     assert!(!rehearsal.warnings.contains("expires"), "{}", rehearsal.warnings);
+}
+
+/// Its veto allows everything. It may crash when it is asked for a node's reasons the second time
+/// in a round, which is after the plan.
+#[derive(Clone)]
+struct CrashesAfterThePlan(bool, Arc<AtomicUsize>);
+
+impl Policy for CrashesAfterThePlan {
+    fn registration(&self) -> Registration {
+        Registration::new().propose("Old").veto("Drifted")
+    }
+
+    fn reasons(
+        &mut self,
+        evaluation: &Evaluation,
+        _: &mortise::Node,
+        _: &mut Proposals,
+    ) -> Result<(), Failure> {
+        let Self(crashes, calls) = self;
+        let is_ahead = evaluation.now() > NOW.parse::<mortise::Time>().unwrap();
+        if *crashes && !is_ahead && calls.fetch_add(1, Ordering::Relaxed) % 2 == 1 {
+            return Err(Failure::Crash("boom".into()));
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn no_permit_rests_on_what_a_plugin_has_said_before_it_crashed() {
+    for crashes in [false, true] {
+        let plugin = Plugin::new("frail", CrashesAfterThePlan(crashes, Arc::default()));
+        let scenario = cluster![general(), plain("a").drifted()].plugin(plugin);
+        let mut rehearsal = Rehearsal::new(scenario, "");
+        rehearsal.settle();
+        assert_eq!(rehearsal.permitted().is_empty(), crashes);
+    }
+}
+
+/// It proposes `Old` for every node, and closes that for an hour and drift for three.
+#[derive(Clone)]
+struct TwoWindows;
+
+impl Policy for TwoWindows {
+    fn registration(&self) -> Registration {
+        Registration::new().propose("Old").veto("Old").veto("Drifted")
+    }
+
+    fn reasons(
+        &mut self,
+        _: &Evaluation,
+        _: &mortise::Node,
+        proposals: &mut Proposals,
+    ) -> Result<(), Failure> {
+        proposals.propose("Old", "it is old");
+        Ok(())
+    }
+
+    fn veto(
+        &mut self,
+        _: &Evaluation,
+        _: &mortise::Node,
+        reason: &Reason,
+        ruling: &mut Ruling,
+    ) -> Result<(), Failure> {
+        let minutes = if *reason == Reason::Drifted { 180 } else { 60 };
+        ruling.deny("closed", ago(-minutes).parse().ok());
+        Ok(())
+    }
+}
+
+#[test]
+fn the_controller_wakes_when_the_veto_on_a_nodes_second_reason_ends() {
+    let scenario =
+        cluster![general(), plain("a").drifted()].plugin(Plugin::new("windows", TwoWindows));
+    let planner = scenario.planner().unwrap();
+    let input = planner.input().stream("dump", scenario.json().as_bytes()).unwrap();
+    let (cluster, now) = (input.finish().unwrap(), NOW.parse().unwrap());
+    let (plan, steering) = planner.loaded.steer(&cluster, now, &Default::default()).unwrap();
+    assert_eq!(plan.nodes[0].reason, Some(Reason::Drifted));
+    assert_eq!(steering.changes_at, ago(-60).parse().ok());
 }
 
 #[test]

@@ -5,9 +5,9 @@ use super::controls::PoolControls;
 use super::{HoldCause, SteeringOptions};
 use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Node, PerNode, PerPool, Reason};
-use crate::plan::Plan;
 use crate::plan::picking::Picker;
 use crate::plan::running_plugin::{Halt, Question};
+use crate::plan::{NodePlan, Plan};
 use crate::rules::{Blocker, Situation};
 use crate::time::{Duration, Time};
 
@@ -39,32 +39,19 @@ impl<'a> Questions<'a> {
             };
             let (planned, controls) = (&plan.nodes[node.index], &controls[pool_index]);
             let to_hold = controls.reason_to_hold(situation, node, planned);
-            let is_planned = |reason: &Reason| planned.reason.as_ref() == Some(reason);
-            let may_go = |reason: &Reason| {
-                let is_on_its_way = planned.preparation.is_some()
-                    || planned.verdict.is_picked() && *reason != Reason::Underutilized;
-                is_on_its_way && is_planned(reason)
-                    || *reason == Reason::Underutilized
-                        && to_hold.is_none()
-                        && is_in_question(situation, options, node, planned)
-            };
             let expires = node.expires_at().is_some_and(|at| at - situation.now <= EXPIRY_IN_SIGHT);
-            // The plan's vetoes have seen its picks. Such a veto comes and goes with them, so it must not
-            // take the place of another cause, or raise the warning of an expiry.
-            let causes = planned
-                .blockers
-                .iter()
-                .filter(|blocker| !matches!(blocker, Blocker::Budget { .. }));
-            let is_plain = !planned.blockers.iter().any(is_veto) || causes.count() == 1 && !expires;
             let proposed = planned.reasons.iter().filter(|reason| reason.is_plugins());
             for reason in pool.possible_reasons().into_iter().chain(proposed.cloned()) {
-                if may_go(&reason) || expires && reason.is_bound_by(&[Reason::Drifted]) {
+                let may_go = is_on_its_way(planned, &reason)
+                    || reason == Reason::Underutilized
+                        && to_hold.is_none()
+                        && is_in_question(situation, options, node, planned);
+                if may_go || expires && reason.is_bound_by(&[Reason::Drifted]) {
                     questions.ahead.push((node, reason.clone()));
                 } else if to_hold != Some(&reason) {
                     continue;
                 }
-                // Karpenter may consolidate other nodes than the plan does, so its picks must not count.
-                if is_planned(&reason) && reason != Reason::Underutilized && is_plain {
+                if plan_has_answered(planned, &reason, expires) {
                     questions.answered.push((node, reason));
                 } else {
                     questions.now.push((node, reason));
@@ -73,6 +60,29 @@ impl<'a> Questions<'a> {
         }
         questions
     }
+}
+
+/// Whether the plan prepares the node for this reason, or has picked it for it. A pick for
+/// `Underutilized` does not count, since Karpenter makes its own.
+fn is_on_its_way(planned: &NodePlan, reason: &Reason) -> bool {
+    let is_picked = planned.verdict.is_picked() && *reason != Reason::Underutilized;
+    planned.reason.as_ref() == Some(reason) && (is_picked || planned.preparation.is_some())
+}
+
+/// Whether what the vetoes have told the plan will do for the node's hold.
+fn plan_has_answered(planned: &NodePlan, reason: &Reason, expires: bool) -> bool {
+    // Karpenter may consolidate other nodes than the plan does, so the plan's picks must not count.
+    if planned.reason.as_ref() != Some(reason) || *reason == Reason::Underutilized {
+        return false;
+    }
+    if !planned.blockers.iter().any(is_veto) {
+        return true;
+    }
+    // The plan's vetoes have seen its picks. Such a veto comes and goes with them, so it must not
+    // take the place of another cause, or raise the warning of an expiry.
+    let causes =
+        planned.blockers.iter().filter(|blocker| !matches!(blocker, Blocker::Budget { .. }));
+    causes.count() == 1 && !expires
 }
 
 fn is_veto(blocker: &Blocker) -> bool {
