@@ -234,3 +234,22 @@ fn a_plugin_that_keeps_no_notes_still_has_its_answer_change_in_time() {
         &["MaxAge", "2027-03-10T12:30:00Z"],
     );
 }
+
+#[test]
+fn a_plugin_that_looks_at_one_pod_of_each_class_still_finds_its_nodes() {
+    let wasm = std::fs::read(format!("{ROOT}/tests/frozen/kept/cel.wasm")).unwrap();
+    let rule = r#"{when: 'node.pods.exists(p, p.labels.app == "db" && !p.ready)'}"#;
+    let unready = |app| pod(app).condition("Ready", "False", 5);
+    let plan = cluster![
+        pool("general").limit("2"),
+        node("held").drifted().pods([pod("db"), unready("db")]),
+        node("free").drifted().pods([pod("db"), unready("web")])
+    ]
+    .file("cel.wasm", wasm)
+    .config(&format!("plugins: [{{name: rule, use: ./cel.wasm, settings: {{vetoes: [{rule}]}}}}]"))
+    .plan();
+    assert_eq!(
+        [plan.of("held"), plan.of("free")],
+        ["blocked Drifted: plugin-veto rule", "disrupt Drifted"]
+    );
+}
