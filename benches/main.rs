@@ -85,8 +85,11 @@ fn main() -> Result<ExitCode> {
     let mut table = Table::start(std::env::var_os("BENCH_BASELINE").map(Into::into));
     for (name, run) in GROUPS {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
-            table.start_group(name)?;
-            run(&mut table)?;
+            // The other groups' figures are worth having all the same.
+            if let Err(error) = table.start_group(name).and_then(|()| run(&mut table)) {
+                eprintln!("Error: the group `{name}` failed: {error:#}");
+                table.fail();
+            }
         }
     }
     Ok(table.status())

@@ -67,6 +67,10 @@ impl Table {
         format!("{words}{}", if holds { "" } else { ": **missed**" })
     }
 
+    pub fn fail(&mut self) {
+        self.has_miss = true;
+    }
+
     pub fn status(&self) -> ExitCode {
         if self.has_miss { ExitCode::FAILURE } else { ExitCode::SUCCESS }
     }
