@@ -368,15 +368,17 @@ fn a_simulated_successor_that_is_too_late_for_its_pdb_leaves_the_node_as_it_is()
     assert_has(&held["summary"]["held"].to_string(), &["not-prepared", "2027-03-10T12:40"]);
 }
 
-/// One replica in zone `a` that shares its zone with no pod of this selector, in a pool with these zones.
-fn alone_on(node: Node, zones: &[&str], selector: Value) -> Scenario {
-    const ZONE: &str = "topology.kubernetes.io/zone";
+/// A replica that shares its zone with no pod of this selector.
+fn repelling(selector: Value) -> Object {
     let term = json!([{"topologyKey": ZONE, "labelSelector": {"matchLabels": selector}}]);
-    let pod = replica("web")
-        .set("spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution", term);
-    let zones = json!([{"key": ZONE, "operator": "In", "values": zones}]);
-    let pool = pool("general").limit("1").set("spec.template.spec.requirements", zones);
-    cluster![pool, deployment("web"), node.label(ZONE, "a").drifted().pods([pod])]
+    replica("web")
+        .set("spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution", term)
+}
+
+/// One such replica in zone `a`, in a pool with these zones.
+fn alone_on(node: Node, zones: &[&str], selector: Value) -> Scenario {
+    let node = node.label(ZONE, "a").drifted().pods([repelling(selector)]);
+    cluster![pool("general").limit("1").requiring(ZONE, zones), deployment("web"), node]
 }
 
 fn alone_in_its_zone(zones: &[&str], selector: Value) -> Scenario {
@@ -414,6 +416,37 @@ fn with_no_plugin_a_successor_also_waits_for_the_end_of_a_pod_that_is_in_its_way
             assert_eq!(seconds(&["a", "b"], &selector, is_leaving), 30, "{selector} {is_leaving}");
         }
     }
+}
+
+#[test]
+fn a_pool_at_its_limit_does_not_change_whether_a_pod_is_in_its_successors_way() {
+    for (zones, seconds) in [(&["a"][..], 60), (&["a", "b"], 30)] {
+        for cpu in ["1", "3"] {
+            let pod = repelling(json!({"app": "web"})).cpu(cpu);
+            let node = node("a").label(ZONE, "a").drifted().pods([pod]);
+            let pool = pool("general").requiring(ZONE, zones).set("spec.limits.cpu", "4");
+            let summary = simulated(&cluster![pool, node], "")["summary"].take();
+            assert_eq!(summary["outages"][0]["seconds"], seconds, "{zones:?} {cpu}");
+        }
+    }
+}
+
+#[test]
+fn a_pdb_recovers_only_when_a_successor_that_had_to_wait_is_ready() {
+    let in_zone =
+        |zone| node(zone).label(ZONE, zone).drifted().pods([repelling(json!({"app": "web"}))]);
+    let pool = pool("general").limit("2").requiring(ZONE, &["a", "b"]);
+    let scenario = cluster![pool, in_zone("a"), in_zone("b"), pdb("web", 1)];
+    let summary = simulated(&scenario, "")["summary"].take();
+    assert_eq!(json!([summary["disruptions"], summary["outages"]]), json!([2, []]));
+}
+
+#[test]
+fn a_zone_whose_replica_is_still_terminating_is_not_free_for_a_successor() {
+    let own = json!({"app": "web"});
+    let ending = node("b").unmanaged().label(ZONE, "b").pods([repelling(own.clone()).deleted(-4)]);
+    let scenario = alone_on(node("a"), &["a", "b"], own).with(ending);
+    assert_eq!(simulated(&scenario, "")["summary"]["outages"][0]["seconds"], 60);
 }
 
 #[test]

@@ -208,6 +208,11 @@ impl Drain {
             .iter()
             .map(|pod| PodInDrain::new(cluster, karpenter, pod, now, pacing.is_some()))
             .collect();
+        for &pod_index in pacing.iter().flat_map(|surroundings| surroundings.in_the_way) {
+            if let Some(eviction) = &mut pods[pod_index].paced_eviction {
+                eviction.waits_for_end = true;
+            }
+        }
         for guarded in pacing.iter().flat_map(|surroundings| surroundings.guarded) {
             pods[guarded.pod_index].guard(guarded);
         }
@@ -280,6 +285,8 @@ pub(crate) struct Surroundings<'p> {
     pub(crate) pacing: &'p mut Pacing,
     pub(crate) capacity_from: Time,
     pub(crate) guarded: &'p [GuardedPod],
+    /// The indexes of the pods whose successors stay pending until they are gone.
+    pub(crate) in_the_way: &'p [usize],
 }
 
 /// A pod whose eviction the guard refuses for a while.

@@ -14,13 +14,13 @@ pub(crate) const POD_START: Duration = Duration::seconds(30);
 
 /// Returns when an evicted pod's successor is ready. `termination` lasts from when the pod is told
 /// to stop until it is gone, and `capacity_from` is when a node is there for the successor.
+/// That waits for the end of a StatefulSet's pod, and of one whose anti-affinity is in its way.
 pub(crate) fn successor_ready(
-    is_stateful: bool,
+    waits_for_end: bool,
     termination: Range<Time>,
     capacity_from: Time,
 ) -> Time {
-    // A StatefulSet's pod must be gone before its successor is created.
-    let created = if is_stateful { termination.end } else { termination.start };
+    let created = if waits_for_end { termination.end } else { termination.start };
     created.max(capacity_from) + POD_START
 }
 
@@ -36,7 +36,8 @@ pub(crate) struct Pacing {
 pub(super) struct PacedEviction {
     pdb_index: PdbIndex,
     allowed: usize,
-    is_stateful: bool,
+    /// Whether the successor starts only once the pod is gone.
+    pub(super) waits_for_end: bool,
     /// The blocker to report if the PDB keeps the pod waiting.
     pub(super) refusal: Blocker,
 }
@@ -53,7 +54,7 @@ impl PacedEviction {
         Some(Self {
             pdb_index,
             allowed,
-            is_stateful: pod.is_stateful(),
+            waits_for_end: pod.is_stateful(),
             refusal: Blocker::Pdb { pdb: pdb.full_name(), pod: pod.full_name(), more_pods: 0 },
         })
     }
@@ -82,7 +83,7 @@ impl Pacing {
         capacity_from: Time,
     ) {
         let stopped = termination.start;
-        let back = successor_ready(eviction.is_stateful, termination, capacity_from);
+        let back = successor_ready(eviction.waits_for_end, termination, capacity_from);
         let unavailable = self.unavailable.entry(eviction.pdb_index).or_default();
         unavailable.insert(unavailable.partition_point(|span| span.end <= back), stopped..back);
     }

@@ -27,6 +27,10 @@ impl<'a> PendingSuccessors<'a> {
     pub(super) fn mark_steps(&mut self, plans: &mut [NodePlan]) {
         for (node, plan) in self.situation.cluster.nodes().iter().zip(plans) {
             let Some(preparation) = &mut plan.preparation else { continue };
+            // A disruption that has started has all its times already.
+            if node.is_leaving() {
+                continue;
+            }
             for step in preparation.steps.iter_mut().filter(|step| step.is_taken()) {
                 if let (Task::StartSuccessor { .. }, Some(pod_index)) = (&step.task, step.pod_index)
                     && let pod = &node.pods()[pod_index]

@@ -273,10 +273,27 @@ impl<'a> Scheduler<'a> {
 
     /// Whether a pod's successor can be scheduled only once the pod itself is gone.
     pub(crate) fn keeps_its_successor_out(&mut self, node: &'a Node, pod: &'a Pod) -> bool {
-        let mut beside = Results::new(&[], Goal::Provision, 0);
-        self.solve(vec![PodBinding::current(pod, node)], &mut beside);
-        self.undo_simulation(&beside);
-        !beside.pod_errors.is_empty() && self.provision(node, &[pod]).pod_errors.is_empty()
+        if self.has_place_for_successor(node, pod) {
+            return false;
+        }
+        let binding = PodBinding::current(pod, node);
+        self.topology.remove(binding);
+        self.topology.set_leaving(node, true);
+        let has_place_then = self.has_place_for_successor(node, pod);
+        self.unmark_for_deletion(&[node], &[binding]);
+        has_place_then
+    }
+
+    /// The replacement may use the node's share of its pool's limits.
+    fn has_place_for_successor(&mut self, node: &'a Node, pod: &'a Pod) -> bool {
+        let mut results = Results::new(&[node], Goal::Provision, 0);
+        self.solve(vec![PodBinding::current(pod, node)], &mut results);
+        self.undo_simulation(&results);
+        // A domain that is not sure to be free counts only if the pools may have one that is unseen.
+        let mut keys = pod.placement.anti_affinity.iter().map(|term| &term.topology_key);
+        results.pod_errors.is_empty()
+            && (results.pod_with_unsure_domain.is_none()
+                || keys.any(|key| self.pools.may_have_unseen_value(key)))
     }
 
     /// Marks nodes as leaving, and takes the pods that must move out of the topology counts: the
