@@ -18,7 +18,7 @@ const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 /// What it is, its command, and its input at a multiple of the usual size.
 pub type Case = (&'static str, &'static str, fn(usize) -> Scenario);
 
-const CASES: [Case; 9] = [
+const CASES: [Case; 10] = [
     ("one anti-affine pod on each of 500 nodes", "plan", |times| {
         with_pods(500 * times, 1, |_| avoiding(pod("web"), json!({"matchLabels": {"app": "web"}})))
     }),
@@ -51,6 +51,17 @@ const CASES: [Case; 9] = [
         cluster![pool("general")]
             .with_all(apps(1000 * times).map(deployment))
             .with_all(apps(1000 * times).map(|app| pdb(&app, 1)))
+    }),
+    ("2,000 pods that start first, with a Service on each one's hash", "lint", |times| {
+        let service = |app: String| {
+            let spec = json!({"selector": {"app": app, "pod-template-hash": app}});
+            deployment(app).set("apiVersion", "v1").set("kind", "Service").set("spec", spec)
+        };
+        let pods = with_pods(200 * times, 10, |app| {
+            let owned = pod(app).set("metadata.ownerReferences.0.name", format!("{app}-{app}"));
+            owned.label("pod-template-hash", app).label("mortise/start-first", "true")
+        });
+        pods.with_all(apps(2000 * times).map(deployment)).with_all(apps(2000 * times).map(service))
     }),
     ("five hourly budgets", "lint", |times| {
         cluster![budgets(5 * times, |number| format!("{number} * * * *"))]

@@ -99,6 +99,7 @@ impl Objects {
             self.workloads.retain(|workload| workload.origin.version.is_none());
         }
         self.services.retain(|service| service.selector_with_hash.is_some());
+        self.services.sort_by(|a, b| (a.key(), &a.name).cmp(&(b.key(), &b.name)));
         let replicas = self.replicas();
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
         if let Some(GateObject { spec: gate, .. }) = self.gate.as_deref() {

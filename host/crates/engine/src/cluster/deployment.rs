@@ -33,6 +33,14 @@ pub struct Service {
     pub(crate) selector_with_hash: Option<Labels>,
 }
 
+impl Service {
+    /// Its namespace and the hash that it selects on, by which a snapshot's Services are sorted.
+    pub(super) fn key(&self) -> (&str, Option<&str>) {
+        let selector = self.selector_with_hash.as_ref();
+        (&self.namespace, selector.and_then(|selector| selector.get(TEMPLATE_HASH)))
+    }
+}
+
 impl Cluster {
     pub(crate) fn deployment_of(&self, pod: &Pod) -> Option<&Deployment> {
         let (all, key) = (&self.0.deployments, (pod.namespace(), pod.deployment_name()?));
@@ -43,10 +51,13 @@ impl Cluster {
     /// Returns a Service that would lose this pod if the pod lost its `pod-template-hash`.
     pub(crate) fn service_on_hash_of(&self, pod: &Pod) -> Option<&Service> {
         let label = |key| if key == TEMPLATE_HASH { pod.template_hash() } else { pod.label(key) };
-        self.0.services_on_hash.iter().map(|service| &**service).find(|service| {
+        let (all, key) = (&self.0.services_on_hash, (pod.namespace(), pod.template_hash()));
+        let from_key = all[all.partition_point(|service| service.key() < key)..].iter();
+        let mut on_hash =
+            from_key.map(|service| &**service).take_while(|service| service.key() == key);
+        on_hash.find(|service| {
             let mut wanted = service.selector_with_hash.iter().flat_map(Labels::iter);
-            service.namespace == pod.namespace
-                && wanted.all(|(key, value)| label(key) == Some(value))
+            wanted.all(|(key, value)| label(key) == Some(value))
         })
     }
 }

@@ -219,7 +219,7 @@ struct Snapshot {
     overlays: Vec<NodeOverlay>,
     /// The Deployments, by namespace and name.
     deployments: Vec<Arc<Deployment>>,
-    /// The Services that select on `pod-template-hash`.
+    /// The Services that select on `pod-template-hash`, sorted by [`Service::key`].
     services_on_hash: Vec<Arc<Service>>,
     catalog: Option<Arc<Catalog>>,
     /// The settings files, in the order in which they were given.
