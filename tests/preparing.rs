@@ -419,6 +419,20 @@ fn with_no_plugin_a_successor_also_waits_for_the_end_of_a_pod_that_is_in_its_way
 }
 
 #[test]
+fn a_drain_that_is_under_way_takes_its_steps_too() {
+    let outages = |scenario: Scenario| simulated(&scenario, "")["summary"]["outages"].take();
+    let tainted = node("a").leaving("Drifted");
+    let deleted = tainted.clone().with_claim(|claim| claim.deleted(0));
+    for leaving in [tainted, deleted] {
+        let [free, stuck] = [&["a", "b"][..], &["a"]]
+            .map(|zones| alone_on(leaving.clone(), zones, json!({"app": "web"})));
+        assert_eq!(outages(free.clone())[0]["times"], 1);
+        assert_eq!(outages(free.bundled("start-first", "{}")), json!([]));
+        assert_eq!(outages(stuck.bundled("start-first", "{}"))[0]["seconds"], 60);
+    }
+}
+
+#[test]
 fn a_pool_at_its_limit_does_not_change_whether_a_pod_is_in_its_successors_way() {
     for (zones, seconds) in [(&["a"][..], 60), (&["a", "b"], 30)] {
         for cpu in ["1", "3"] {

@@ -51,7 +51,7 @@ pub fn simulate(
     mut progress: impl FnMut(Time) -> ControlFlow<()>,
 ) -> Result<Simulation, PlanError> {
     let (setup, calendar) = Setup::new(cluster, settings, plugins, from, scenario)?;
-    let mut run = Run::new(&setup);
+    let mut run = Run::new(&setup)?;
     while !run.is_over() {
         if progress(run.now).is_break() {
             return Err(PlanError::Stopped);
@@ -82,7 +82,7 @@ pub fn departures(
     mut progress: impl FnMut(Time) -> ControlFlow<()>,
 ) -> Result<Departures, PlanError> {
     let (setup, _) = Setup::new(cluster, settings, plugins, from, scenario)?;
-    let (mut run, mut ends) = (Run::new(&setup), foldhash::HashMap::default());
+    let (mut run, mut ends) = (Run::new(&setup)?, foldhash::HashMap::default());
     loop {
         nodes.retain(|name| match run.journal.disruption_of(name) {
             Some(disruption) => {

@@ -23,12 +23,11 @@ impl<'a> PendingSuccessors<'a> {
         Self { situation, scheduler: None }
     }
 
-    /// Marks the steps whose successors cannot start first.
-    pub(super) fn mark_steps(&mut self, plans: &mut [NodePlan]) {
+    /// Marks the steps whose successors cannot start first, on the nodes that are `wanted`.
+    pub(super) fn mark_steps(&mut self, plans: &mut [NodePlan], wanted: fn(&Node) -> bool) {
         for (node, plan) in self.situation.cluster.nodes().iter().zip(plans) {
             let Some(preparation) = &mut plan.preparation else { continue };
-            // A disruption that has started has all its times already.
-            if node.is_leaving() {
+            if !wanted(node) {
                 continue;
             }
             for step in preparation.steps.iter_mut().filter(|step| step.is_taken()) {

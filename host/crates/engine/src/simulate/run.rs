@@ -69,6 +69,21 @@ impl<'a> Setup<'a> {
         Ok((Self { opening, to, settings, scenario, enforced, changes, windows }, calendar))
     }
 
+    /// Returns the first plan, if it may have steps for the drains that are under way, or else nothing.
+    fn plans_for_drains(&self) -> Result<Vec<NodePlan>, PlanError> {
+        let Situation { ref cluster, now, .. } = *self.opening;
+        let has_steps = |node: &Node| {
+            node.is_leaving() && self.enforced.iter().any(|plugin| plugin.prepares(node, now))
+        };
+        if !cluster.nodes().iter().any(has_steps) {
+            return Ok(Vec::new());
+        }
+        let situation = Arc::new(self.situation(cluster, now));
+        let mut plans = plan::verdicts(&situation, self.settings, &self.enforced)?.nodes;
+        PendingSuccessors::new(&situation).mark_steps(&mut plans, Node::is_leaving);
+        Ok(plans)
+    }
+
     fn situation(&self, cluster: &Cluster, now: Time) -> Situation {
         // A simulation shows what the config would do, whether or not a controller works today.
         let premises = Premises {
@@ -88,10 +103,10 @@ impl<'a> Setup<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(setup: &'a Setup<'a>) -> Self {
+    pub(super) fn new(setup: &'a Setup<'a>) -> Result<Self, PlanError> {
         let Setup { opening, scenario, enforced, changes, .. } = setup;
-        let world = World::new(opening, scenario, changes);
-        Self {
+        let world = World::new(opening, &setup.plans_for_drains()?, scenario, changes);
+        Ok(Self {
             setup,
             now: opening.now,
             journal: Journal::new(&world.cluster, &world.under_way, opening.now),
@@ -100,7 +115,7 @@ impl<'a> Run<'a> {
             owners: preparing::Owners::default(),
             last_plan: Vec::new(),
             spent: None,
-        }
+        })
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -124,7 +139,8 @@ impl<'a> Run<'a> {
             rayon::join(plan, || drop(spent)).0?;
         let in_the_way = {
             let mut pending = PendingSuccessors::new(&situation);
-            pending.mark_steps(&mut nodes);
+            // A disruption that has started has all its times already.
+            pending.mark_steps(&mut nodes, |node| !node.is_leaving());
             let starts = |node: &&Node| preparing::starts(&nodes[node.index], scenario);
             pending.in_the_way(situation.cluster.nodes().iter().filter(starts))
         };

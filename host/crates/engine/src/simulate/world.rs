@@ -127,8 +127,10 @@ impl<'c> Round<'c> {
 }
 
 impl<'a> World<'a> {
+    /// `plans` has the steps of the drains that are under way. It is empty if they have none.
     pub(super) fn new(
         situation: &'a Situation,
+        plans: &[NodePlan],
         scenario: &'a Scenario,
         changes: &'a [Change],
     ) -> Self {
@@ -188,8 +190,10 @@ impl<'a> World<'a> {
         let mut round = Round::of(&commands, PendingSuccessors::new(situation).in_the_way(nodes));
         for Leaving { node, reason, since } in leaving {
             let why = "under way at the start".into();
+            let preparation =
+                plans.get(node.index.index()).and_then(|plan| plan.preparation.as_deref());
             let start =
-                Start { name: node.name(), reason: reason.cloned(), why, since, preparation: None };
+                Start { name: node.name(), reason: reason.cloned(), why, since, preparation };
             let disruption = world.start_disruption(&start, &mut round, now);
             world.under_way.extend(disruption);
         }
