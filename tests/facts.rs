@@ -457,7 +457,7 @@ fn a_stale_fact_keeps_what_is_closed_and_what_is_under_way_and_opens_nothing() {
         ["offered", "next", "plain"].map(|node| clear.of(node)),
         ["disrupt Drifted", "blocked Drifted: plugin-error rules", "keep"]
     );
-    assert_has(clear.why("next"), &["no further node goes on its last value: it is down"]);
+    assert_has(clear.why("next"), &["is stale, since its source fails: it is down"]);
     let firing = plan(json!([{"labels": {}, "value": 1}]));
     assert_eq!(
         ["offered", "next"].map(|node| firing.of(node)),

@@ -501,7 +501,7 @@ impl<'a> RunningPlugin<'a> {
         {
             self.lacked_fact = Some(source.name.clone());
             return Err(Failure::Node(format!(
-                "the source of the fact {:?} fails, and no further node goes on its last value: {cause}",
+                "the fact {:?} is stale, since its source fails: {cause}",
                 source.name
             )));
         }

@@ -275,7 +275,7 @@ pub(super) fn node_lists(run: &Simulation) -> Vec<NodeList> {
         let reason = node.plan.reason.as_ref().map_or("", Reason::name);
         NodeLine {
             node: node.plan.name.to_string(),
-            text: format!("{reason} since {}: {blockers}", short(node.since)),
+            text: format!("{reason}, held since {}: {blockers}", short(node.since)),
         }
     });
     let outages = run.outages.iter().map(|outage| NodeLine {
