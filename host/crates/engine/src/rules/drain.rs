@@ -206,13 +206,18 @@ impl Drain {
         let mut pods: Vec<_> = node
             .pods()
             .iter()
-            .map(|pod| PodInDrain::new(cluster, karpenter, pod, now, pacing.is_some()))
+            .enumerate()
+            .map(|(pod_index, pod)| {
+                let mut in_drain = PodInDrain::new(cluster, karpenter, pod, now);
+                if let Some(surroundings) = &pacing
+                    && in_drain.evictable_from.is_some()
+                {
+                    let waits_for_end = surroundings.waits_for_end[pod_index];
+                    in_drain.paced_eviction = PacedEviction::of(cluster, pod, waits_for_end);
+                }
+                in_drain
+            })
             .collect();
-        for &pod_index in pacing.iter().flat_map(|surroundings| surroundings.in_the_way) {
-            if let Some(eviction) = &mut pods[pod_index].paced_eviction {
-                eviction.waits_for_end = true;
-            }
-        }
         for guarded in pacing.iter().flat_map(|surroundings| surroundings.guarded) {
             pods[guarded.pod_index].guard(guarded);
         }
@@ -285,8 +290,8 @@ pub(crate) struct Surroundings<'p> {
     pub(crate) pacing: &'p mut Pacing,
     pub(crate) capacity_from: Time,
     pub(crate) guarded: &'p [GuardedPod],
-    /// The indexes of the pods whose successors stay pending until they are gone.
-    pub(crate) in_the_way: &'p [usize],
+    /// For each of the node's pods, whether its successor starts only once it is gone.
+    pub(crate) waits_for_end: &'p [bool],
 }
 
 /// A pod whose eviction the guard refuses for a while.
@@ -314,7 +319,7 @@ struct PodInDrain {
 }
 
 impl PodInDrain {
-    fn new(cluster: &Cluster, karpenter: &Karpenter, pod: &Pod, now: Time, is_paced: bool) -> Self {
+    fn new(cluster: &Cluster, karpenter: &Karpenter, pod: &Pod, now: Time) -> Self {
         let skip = match pod.deleted_at {
             _ if pod.is_finished => Some(Skip::Finished),
             _ if pod.is_static() => Some(Skip::Static),
@@ -360,17 +365,12 @@ impl PodInDrain {
                 record.protection = hold;
             }
         }
-        let paced_eviction = if is_paced && evictable_from.is_some() {
-            PacedEviction::of(cluster, pod)
-        } else {
-            None
-        };
         Self {
             record,
             is_queued: false,
             evictable_from,
             timed_hold,
-            paced_eviction,
+            paced_eviction: None,
             is_kept_waiting: false,
         }
     }

@@ -14,7 +14,7 @@ pub(crate) const POD_START: Duration = Duration::seconds(30);
 
 /// Returns when an evicted pod's successor is ready. `termination` lasts from when the pod is told
 /// to stop until it is gone, and `capacity_from` is when a node is there for the successor.
-/// That waits for the end of a StatefulSet's pod, and of one whose anti-affinity is in its way.
+/// With `waits_for_end`, the successor starts only once the pod is gone.
 pub(crate) fn successor_ready(
     waits_for_end: bool,
     termination: Range<Time>,
@@ -36,8 +36,7 @@ pub(crate) struct Pacing {
 pub(super) struct PacedEviction {
     pdb_index: PdbIndex,
     allowed: usize,
-    /// Whether the successor starts only once the pod is gone.
-    pub(super) waits_for_end: bool,
+    waits_for_end: bool,
     /// The blocker to report if the PDB keeps the pod waiting.
     pub(super) refusal: Blocker,
 }
@@ -45,7 +44,7 @@ pub(super) struct PacedEviction {
 impl PacedEviction {
     /// Returns `None` where no PDB paces the pod: none or several select it, the PDB allows nothing
     /// at all, or the pod is not ready.
-    pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
+    pub(super) fn of(cluster: &Cluster, pod: &Pod, waits_for_end: bool) -> Option<Self> {
         let Guard::One(pdb_index, pdb) = cluster.guard_of(pod.pod_group) else { return None };
         let allowed = usize::try_from(pdb.disruptions_allowed).ok()?;
         if allowed == 0 || !pod.is_ready() {
@@ -54,7 +53,7 @@ impl PacedEviction {
         Some(Self {
             pdb_index,
             allowed,
-            waits_for_end: pod.is_stateful(),
+            waits_for_end,
             refusal: Blocker::Pdb { pdb: pdb.full_name(), pod: pod.full_name(), more_pods: 0 },
         })
     }

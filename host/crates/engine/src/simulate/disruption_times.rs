@@ -8,7 +8,7 @@ use super::Scenario;
 use super::preparing::{ANSWER_TIME, end_of_job};
 use super::starting::{PodKey, key_of};
 use crate::cluster::annotations::DO_NOT_DISRUPT;
-use crate::cluster::{Class, Cluster, Node, Reason};
+use crate::cluster::{Class, Cluster, Node, Pod, Reason};
 use crate::karpenter::Karpenter;
 use crate::rules::{
     Drain, DrainedPod, Ending, GuardedPod, POD_START, Pacing, Preparation, StepState, Surroundings,
@@ -69,9 +69,11 @@ impl DisruptionTimes {
         if let Some(job_time) = scenario.job_time {
             guard.wait_for_protected_jobs(node, job_time);
         }
-        let is_in_the_way = |index: &usize| in_the_way.contains(&key_of(&node.pods()[*index]));
-        let in_the_way = &Vec::from_iter((0..node.pods().len()).filter(is_in_the_way));
-        let surroundings = Surroundings { pacing, capacity_from, guarded: &guard.pods, in_the_way };
+        // A StatefulSet's pod must be gone before its successor is created.
+        let waits = |pod: &Pod| pod.is_stateful() || in_the_way.contains(&key_of(pod));
+        let waits_for_end = &Vec::from_iter(node.pods().iter().map(waits));
+        let surroundings =
+            Surroundings { pacing, capacity_from, guarded: &guard.pods, waits_for_end };
         let drain = Drain::paced(at_rest, karpenter, node, ending, drain_starts, surroundings);
         let drained = drain.end.map(|end| end.max(drain.start + LEAST_DRAIN).max(capacity_from));
         let end = exact_end.or(drained);
@@ -81,8 +83,7 @@ impl DisruptionTimes {
             let times = drained.at.zip(drained.gone_at()).or(end.zip(end));
             let back = times.map(|(stopped, gone)| {
                 let gone = end.map_or(gone, |end| gone.min(end));
-                let waits_for_end = pod.is_stateful() || in_the_way.contains(&pod_index);
-                successor_ready(waits_for_end, stopped..gone, capacity_from)
+                successor_ready(waits_for_end[pod_index], stopped..gone, capacity_from)
             });
             let back = guard.successors_ready.get(&pod_index).copied().or(back);
             gaps.extend(times.zip(back).map(|((stopped, _), back)| (pod_index, stopped..back)));
